@@ -1,3 +1,9 @@
+import {
+  type ResolvedPolicy,
+  schedulerIdleMs,
+  startsCudaWorkers,
+  withSchedulerDefaults,
+} from "./launched-scheduler.ts";
 import type { Limits } from "./limits.ts";
 import { type Hardware, type Plan, type PlanNotes, planFor, type Taken } from "./plan.ts";
 import {
@@ -14,13 +20,6 @@ import type { Scaling } from "./scaling.ts";
 import type { Policy } from "./schema.ts";
 import { capacityOf, inMachines, parseSize } from "./size.ts";
 import { Calendar } from "./windows.ts";
-
-/** A policy, and what was looked up for each of its pools when it was set. */
-export interface ResolvedPolicy {
-  policy: Policy;
-  hardware: Hardware;
-  poolHardware?: Record<string, Hardware>;
-}
 
 /** Every plan that one pool can be under. */
 export interface PoolPlans {
@@ -59,7 +58,8 @@ export function planCluster(resolved: ResolvedPolicy, limits: Limits): ClusterPl
   let inherited: Problem[] = [];
   let peak = 0;
   function add(name: string, role: Role, own: Limits): PoolPlans {
-    const { pool, warnings, problems } = planPool(resolved, name, role, own, taken);
+    const settled = role === "scheduler" ? withSchedulerDefaults(resolved, limits) : policy;
+    const { pool, warnings, problems } = planPool({ ...resolved, policy: settled }, name, role, own, taken);
     const isOwn = (each: Problem) => notAmong(inherited)(each) || each.field.startsWith("scaling.");
     all.warnings.push(...problemsInPool(name, warnings.filter(isOwn)));
     all.problems.push(...problemsInPool(name, problems.filter(isOwn)));
@@ -74,18 +74,23 @@ export function planCluster(resolved: ResolvedPolicy, limits: Limits): ClusterPl
   const allowLists = Object.entries(limits).filter(([name]) => name.startsWith("allowed"));
   const scheduler = launches ? add(SCHEDULER_POOL, "scheduler", Object.fromEntries(allowLists)) : undefined;
   const warnings = all.warnings.map(({ field, message }) => `${field} ${message}`.trim());
-  for (const field of ["instanceType", "idleTimeout"] as const) {
+  for (const field of ["instanceType", "worker", "idleTimeout"] as const) {
     if (!scheduler && policy.scheduler?.[field] !== undefined)
       warnings.push(`scheduler.${field} is ignored, since scheduler.address names a running scheduler`);
   }
   if (policy.scheduler?.plugin === false) {
     const uses = {
       "scaling.custom": policy.scaling?.custom,
-      "scheduler.idleTimeout": policy.scheduler.idleTimeout,
+      "scheduler.worker": policy.scheduler.worker,
+      "scheduler.idleTimeout": schedulerIdleMs(policy),
     };
     for (const [field, value] of Object.entries(uses))
       if (value) warnings.push(`${field} needs the plugin; remove scheduler.plugin, or set it to true`);
   }
+  if (policy.scheduler?.worker && startsCudaWorkers(policy))
+    warnings.push(
+      "scheduler.worker is ignored, since worker.command needs a GPU; put those workers in a pool",
+    );
   return { pools, scheduler, peak, warnings, problems: all.problems };
 }
 

@@ -49,6 +49,15 @@ export const durationField = (leastMs: number) =>
     reading((value) => atLeast(leastMs, parseDuration(value), value, spellDuration)),
   );
 
+export const durationOrNeverField = (leastMs: number) =>
+  spelling('"30m" or "never"').transform(
+    reading((value) =>
+      String(value).trim().toLowerCase() === "never"
+        ? "never"
+        : atLeast(leastMs, parseDuration(value), value, spellDuration),
+    ),
+  );
+
 export const integerField = (least: number, most: number) =>
   spelling("4").transform(
     reading((value) => {

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { bytesField, dollarsField, integerField, mapField } from "./fields.ts";
-import { regionField, roleField } from "./machine.ts";
+import { bytesField, dollarsField, durationField, integerField, mapField } from "./fields.ts";
+import { instanceTypeField, regionField, roleField } from "./machine.ts";
 import { parseInput } from "./parse-input.ts";
 import { InvalidInputError, quote } from "./problems.ts";
 import { parseBytes } from "./units.ts";
@@ -12,7 +12,7 @@ export const commaList = <Item extends z.ZodType>(item: Item) =>
     z.array(item),
   );
 
-const switchField = z.preprocess(
+export const switchField = z.preprocess(
   (value) => (typeof value === "string" && /^(true|false)$/i.test(value) ? /^t/i.test(value) : value),
   z.boolean(),
 );
@@ -51,6 +51,15 @@ export const limitsSchema = z.strictObject({
     .describe(
       "With `true`, Python's `Cluster` syncs the caller's environment unless the call names an image, a command or packages. Default: `false`.",
     ),
+  defaultSchedulerWorker: switchField
+    .optional()
+    .describe("The `scheduler.worker` of a policy that does not say. Default: `false`."),
+  defaultSchedulerIdleTimeout: durationField(1000)
+    .optional()
+    .describe("The `scheduler.idleTimeout` of a policy that gives none. Default: none."),
+  defaultSchedulerInstanceType: instanceTypeField()
+    .optional()
+    .describe("The `scheduler.instanceType` of a policy that gives none, unless its workers are Arm."),
   maxWorkers: most("The most workers in one cluster"),
   maxClusterMemory: bytes("The most worker memory in one cluster, such as `2TiB`"),
   minWorkerMemory: bytes("The least memory of one worker, such as `1GiB`"),

@@ -39,7 +39,7 @@ export const machineSchema = z.strictObject({
     .transform((types) => [...new Set(types)])
     .optional()
     .describe(
-      "EC2 instance types to choose from. The smallest sets the default worker shape. Default: the operator's.",
+      "EC2 instance types to choose from. The smallest sets the default worker shape. Default: the operator's if the workers fit them, and else the cheapest that they fit.",
     ),
   market: choiceField(["on-demand", "spot", "spot-with-fallback"])
     .optional()

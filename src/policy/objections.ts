@@ -7,7 +7,7 @@ import type { Shape } from "./size.ts";
 import { aboutBytes, parseBytes } from "./units.ts";
 
 /** The instance types that were looked up for a policy, defaults included. */
-type ResolvedTypes = { ec2?: { instanceTypes: string[] } };
+type ResolvedTypes = { ec2?: { instanceTypes: string[]; choice?: object } };
 type AllowList = Exclude<Extract<keyof Limits, `allowed${string}`>, "allowedSchedulerRanges">;
 
 const matches = (pattern: string, value: string): boolean =>
@@ -40,9 +40,16 @@ export function forbiddenIn(policy: Policy, limits: Limits, hardware?: ResolvedT
       if ((list === "allowedInstanceProfiles" ? isProfileAllowed : isAllowed)(value, limits[list])) return [];
       const allowed = limits[list]?.join(", ");
       const cure = allowed ? `use ${allowed}, or ask the operator` : "it is empty, so ask the operator";
+      if (list === "allowedInstanceTypes" && hardware?.ec2?.choice)
+        return [
+          {
+            field,
+            message: `${quote(value)} was chosen, but is no longer in the operator's ${list}; change anything in the policy to choose again`,
+          },
+        ];
       return [{ field, message: `${quote(value)} is not in the operator's ${list}; ${cure}` }];
     });
-  const instanceTypes = machine.instanceTypes ?? hardware?.ec2?.instanceTypes;
+  const instanceTypes = hardware?.ec2?.instanceTypes ?? machine.instanceTypes;
   return [
     ...check("machine.instanceTypes", "allowedInstanceTypes", instanceTypes),
     ...check("machine.ami", "allowedAmis", machine.ami),

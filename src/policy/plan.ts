@@ -1,11 +1,13 @@
 import * as z from "zod";
 import type { Limits } from "./limits.ts";
+import { choiceSchema } from "./need.ts";
 import { objectionsTo } from "./objections.ts";
 import type { Problem } from "./problems.ts";
 import type { Scaling } from "./scaling.ts";
 import type { Policy } from "./schema.ts";
 import { capacityOf, describeSize, inMachines, parseSize, type Shape, type Size } from "./size.ts";
 import { count, durationOf, MINUTE, parseBytes, SECOND } from "./units.ts";
+import { resourcesOf } from "./worker.ts";
 
 /** The smallest machine that a policy can get, looked up when the policy is set. */
 export const hardwareSchema = z.object({
@@ -18,6 +20,8 @@ export const hardwareSchema = z.object({
       architecture: z.string(),
       /** Every type has NVIDIA devices. */
       gpu: z.boolean().optional(),
+      /** Present where they were chosen to fit the workers. */
+      choice: choiceSchema.optional(),
     })
     .optional(),
   /** Local mode's host has a program that can install `worker.conda`. */
@@ -89,7 +93,7 @@ export function planFor(policy: Policy, hardware: Hardware, limits: Limits, take
     targetDurationMs: durationOf(scaling.targetDuration),
     idleTimeoutMs: durationOf(scaling.idleTimeout),
     drainTimeoutMs: durationOf(scaling.drainTimeout),
-    resources: policy.worker?.resources,
+    resources: resourcesOf(policy.worker),
     mayHaveResources: mayHaveResources(policy) || undefined,
     custom: mode === "adaptive" ? scaling.custom : undefined,
   };
@@ -98,11 +102,12 @@ export function planFor(policy: Policy, hardware: Hardware, limits: Limits, take
 }
 
 function mayHaveResources({ worker = {}, machine = {}, scheduler }: Policy): boolean {
-  const { resources, image, command, args, env = {} } = worker;
+  const { image, command, args, env = {} } = worker;
   const isOwnMachine = machine.ami || machine.bootstrap || machine.launchTemplate;
   const configuresDask = Object.keys(env).some((name) => name.startsWith("DASK_"));
   return (
-    !resources && Boolean(image || command || args || configuresDask || isOwnMachine || scheduler?.address)
+    !resourcesOf(worker) &&
+    Boolean(image || command || args || configuresDask || isOwnMachine || scheduler?.address)
   );
 }
 

@@ -1,4 +1,5 @@
 import { otherSoftwareIn } from "./environment.ts";
+import type { Limits } from "./limits.ts";
 import type { Hardware } from "./plan.ts";
 import type { Problem } from "./problems.ts";
 import type { Policy } from "./schema.ts";
@@ -23,17 +24,24 @@ export const poolsOf = (policy: Policy): string[] =>
  * One pool as a policy of its own, so that nothing that plans or launches machines needs to know of pools.
  * It takes its software, its network and its habits from the top level, but not its shape or its size.
  */
-export function policyOfPool(policy: Policy, pool: string, defaultHardware?: Hardware): Policy {
+export function policyOfPool(
+  policy: Policy,
+  pool: string,
+  defaultHardware?: Hardware,
+  limits?: Limits,
+): Policy {
   const { pools, ...top } = policy;
   if (pool === DEFAULT_POOL) return top;
-  const { processes, threads, memory, resources, ...software } = top.worker ?? {};
+  const { processes, threads, memory, gpus, resources, ...software } = top.worker ?? {};
   if (roleOf(pool) === "scheduler") {
-    const { args, ...worker } = software;
-    const usual = defaultHardware?.ec2?.architecture === "arm64" ? "m7g.large" : "m7i.large";
+    const { args, ...withoutArgs } = software;
+    // It runs the workers' image, so it has their architecture.
+    const isArm = defaultHardware?.ec2?.architecture === "arm64";
+    const usual = isArm ? "m7g.large" : (limits?.defaultSchedulerInstanceType ?? "m7i.large");
     const type = top.scheduler?.instanceType ?? (defaultHardware?.ec2 && usual);
     return {
       scheduler: top.scheduler,
-      worker,
+      worker: top.scheduler?.worker ? software : withoutArgs,
       machine: { ...top.machine, market: "on-demand", instanceTypes: type ? [type] : undefined },
       scaling: { mode: "fixed", size: "1 machine" },
     };

@@ -102,3 +102,5 @@ export const scalingSchema = z.strictObject({
 
 export type Scaling = z.output<typeof scalingSchema>;
 export type Window = z.output<typeof window>;
+
+export const startsWithDate = (text: string): boolean => /^\s*\d{4}-/.test(text);

@@ -1,6 +1,13 @@
 import * as z from "zod";
 import { parseAddress, spellAddress } from "./address.ts";
-import { dollarsField, durationField, mapField, reading } from "./fields.ts";
+import {
+  dollarsField,
+  durationField,
+  durationOrNeverField,
+  mapField,
+  patternField,
+  reading,
+} from "./fields.ts";
 import { instanceTypeField, machineSchema } from "./machine.ts";
 import { parseInput } from "./parse-input.ts";
 import { InvalidInputError, quote } from "./problems.ts";
@@ -9,6 +16,8 @@ import { secretField } from "./secrets.ts";
 import { workerSchema } from "./worker.ts";
 
 const MOST_POOLS = 8;
+
+export const CLUSTER_NAME = /^[a-z0-9][a-z0-9-]{0,39}$/;
 
 const tls = z.strictObject({
   ca: secretField().describe(
@@ -33,15 +42,25 @@ export const schedulerSchema = z.strictObject({
     ),
   instanceType: instanceTypeField()
     .optional()
-    .describe("The instance type of a launched scheduler. Default: `m7i.large`, or `m7g.large` beside Arm."),
-  idleTimeout: durationField(1000)
+    .describe(
+      "The instance type of a launched scheduler. Default: the operator's, or `m7i.large`; beside Arm, `m7g.large`.",
+    ),
+  worker: z
+    .boolean({ error: "must be true or false" })
     .optional()
-    .describe("Stop a launched scheduler that has been unused this long, until `wake`. Default: never."),
+    .describe(
+      "Whether a launched scheduler's machine also runs a small worker. Default: the operator's, or false.",
+    ),
+  idleTimeout: durationOrNeverField(1000)
+    .optional()
+    .describe(
+      "Stop a launched scheduler that has been unused this long, until `wake`; or `never`. Default: the operator's, or `never`.",
+    ),
   plugin: z
     .boolean({ error: "must be true or false" })
     .optional()
     .describe(
-      "Whether to install and use the autoscaler's plugin on the scheduler. Without it, shuffles do not wait for new machines, and resources, custom logic and `idleTimeout` do not work. Default: true.",
+      "Whether to install and use the autoscaler's plugin on the scheduler. Without it, shuffles do not wait for new machines, and resources, custom logic, `worker` and `idleTimeout` do not work. Default: true.",
     ),
 });
 
@@ -78,14 +97,17 @@ export const policySchema = z.strictObject({
   ttl: durationField(1000)
     .optional()
     .describe("Delete the cluster this long after its creation. Default: never."),
+  workload: patternField(CLUSTER_NAME, "a name of 1 to 40 lower-case letters, digits and hyphens", "nightly")
+    .optional()
+    .describe(
+      "Clusters of one workload share the boot times and task durations that they learn, for 90 days. Default: the cluster's name.",
+    ),
 });
 
 /** What the user set, in canonical spelling, without defaults. */
 export type Policy = z.output<typeof policySchema>;
 
 export const parsePolicy = (input: unknown): Policy => parseInput(policySchema, input);
-
-export const CLUSTER_NAME = /^[a-z0-9][a-z0-9-]{0,39}$/;
 
 export function parseClusterName(name: string): string {
   if (CLUSTER_NAME.test(name)) return name;

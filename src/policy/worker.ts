@@ -49,6 +49,12 @@ export const workerSchema = z.strictObject({
   memory: bytesField(LEAST_WORKER_MEMORY)
     .optional()
     .describe("Memory per worker, such as `8GiB`. Default: the machine's memory, shared out."),
+  gpus: integerField(0, 64)
+    .transform((gpus) => gpus || undefined)
+    .optional()
+    .describe(
+      "NVIDIA GPUs per worker. It gives each worker that much of the Dask resource `GPU`. Default: none.",
+    ),
   image: patternField(/^[a-zA-Z0-9][\w./:@-]{0,511}$/, "a container image", "ghcr.io/dask/dask:2026.8.0")
     .optional()
     .describe(
@@ -78,3 +84,10 @@ export const workerSchema = z.strictObject({
     .optional()
     .describe("Dask resources per worker, such as `{GPU: 1}`. Default: none."),
 });
+
+/** A worker's Dask resources. A `GPU` of the policy's own lets several tasks share one. */
+export const resourcesOf = ({
+  gpus,
+  resources,
+}: z.output<typeof workerSchema> = {}): Record<string, number> | undefined =>
+  gpus ? { GPU: gpus, ...resources } : resources;

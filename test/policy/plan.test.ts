@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { planCluster } from "../../src/policy/cluster-plan.ts";
+import { schedulerIdleMs } from "../../src/policy/launched-scheduler.ts";
 import { planFor } from "../../src/policy/plan.ts";
 import { parsePolicy } from "../../src/policy/schema.ts";
 
@@ -35,3 +37,29 @@ test.each([
   [{ mode: "fixed", maximum: 3 }, "scaling.size"],
   [{ maximum: "5001 machines" }, "scaling.maximum"],
 ])("%j is refused at %s", (scaling, field) => expect(planned(scaling).problems).toMatchObject([{ field }]));
+
+const DEFAULTS = { defaultSchedulerWorker: true, defaultSchedulerIdleTimeout: "20m" };
+
+test.each([
+  [{}, {}, undefined, undefined],
+  [{}, DEFAULTS, true, 1_200_000],
+  [{ scheduler: { worker: false, idleTimeout: " Never" } }, DEFAULTS, undefined, undefined],
+  [{ scheduler: { plugin: false } }, DEFAULTS, undefined, undefined],
+  [{ worker: { memory: "4GiB" } }, DEFAULTS, true, 1_200_000],
+  [{ worker: { memory: "5GiB" } }, DEFAULTS, undefined, 1_200_000],
+  [{ worker: { resources: { GPU: 1 } } }, DEFAULTS, undefined, 1_200_000],
+  [{ scheduler: { worker: true, idleTimeout: "1m" }, worker: { memory: "5GiB" } }, {}, true, 60_000],
+  [
+    { scheduler: { worker: true }, worker: { command: ["dask", "cuda", "worker"] } },
+    {},
+    undefined,
+    undefined,
+  ],
+])(
+  "the scheduler of %j under %j has the worker %s, and stops after %s ms",
+  (given, limits, worker, idleMs) => {
+    const policy = parsePolicy({ scaling: { maximum: 1 }, ...given });
+    const { scheduler } = planCluster({ policy, hardware: { vcpus: 2, memoryBytes: 8 * 2 ** 30 } }, limits);
+    expect([scheduler.policy.scheduler.worker, schedulerIdleMs(scheduler.policy)]).toEqual([worker, idleMs]);
+  },
+);
