@@ -1,7 +1,8 @@
 """What dask-autoscaler needs of a scheduler beyond its stock calls.
 
 It gives one small summary of the work, makes a new shuffle wait for machines that are on their way, and
-moves tasks that wait for a resource to a worker that has it free. It acts only while the service polls it.
+moves tasks that wait for a resource to a worker that has it free. It keeps shuffles' output, and tasks that
+are too large, from the worker on the scheduler's own machine. It acts only for a service that polls it.
 
 The service installs this file from its source, and it is a preload too, so it imports nothing of its package.
 """
@@ -12,27 +13,35 @@ import asyncio
 import math
 import socket
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from itertools import chain, islice
+from numbers import Real
 from time import monotonic
 from typing import Any, Final
 
+import dask.config
+from dask.utils import parse_timedelta
 from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.scheduler import Scheduler, TaskState, WorkerState
 
 NAME = "dask-autoscaler"
 #: The service replaces a plugin of a lower version.
-VERSION = 2
+VERSION = 5
 READY: Final = ("queued", "no-worker", "processing")
 UNFINISHED: Final = frozenset((*READY, "waiting"))
 #: These keep a report's cost apart from the number of tasks.
 MOST_NEEDS = 100
 SAMPLED_TASKS = 500
 SAMPLED_INPUTS = 2000
+SAMPLED_LINKS = 2000
 MOST_PREFIXES = 200
+MOST_AGES = 8
 MOST_MOVES = 1000
 BARRIER = "shuffle-barrier"
+#: A longer duration is a mistake, such as a timestamp.
+LONGEST_SECONDS = 365 * 24 * 3600
 #: A key that no resource has, and the error in sums of fractions of one.
 THREADS, ROUNDING = "", 1e-9
 #: How late a poll may be that a shuffle waits for. A dormant cluster is polled once a minute, which is worth
@@ -86,11 +95,30 @@ class Group:
             del self.prefixes[prefix]
 
 
+class Timing:
+    """The durations of a prefix's finished tasks, by their workers' clocks."""
+
+    def __init__(self) -> None:
+        self.count, self.seconds, self.squares = 0, 0.0, 0.0
+
+    def add(self, seconds: float) -> None:
+        self.count += 1
+        self.seconds += seconds
+        self.squares += seconds**2
+
+    def read(self) -> dict[str, float]:
+        """`spread` is the deviation of their logarithm, if that were normal."""
+        mean = self.seconds / self.count
+        relative = self.squares / self.count / mean**2 if mean else 1
+        return {"count": self.count, "meanMs": 1000 * mean, "spread": math.sqrt(math.log(max(1, relative)))}
+
+
 class PrefixCounts:
     """Each prefix's tasks by state, kept as they move. Dask's own count walks every task group."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self.timings: dict[str, Timing] = defaultdict(Timing)
         self.emptied: set[str] = set()
         for group in scheduler.task_groups.values():
             for state, tasks in group.states.items():
@@ -108,16 +136,82 @@ class PrefixCounts:
                 self.emptied.add(prefix)
 
     def read(self, running: Iterable[TaskState]) -> dict[str, dict[str, int]]:
-        """Those of running tasks come first. A prefix with no task left is given one last time."""
+        """Those of running tasks come first."""
         names = dict.fromkeys(
             chain((task.prefix.name for task in running), islice(self.counts, MOST_PREFIXES))
         )
-        found = {name: dict(+self.counts[name]) for name in islice(names, MOST_PREFIXES)}
+        return {name: dict(+self.counts[name]) for name in islice(names, MOST_PREFIXES)}
+
+    def forget_emptied(self) -> None:
+        """After a report, so that a prefix with no task left is given one last time."""
         for name in self.emptied:
             if not any(self.counts[name][state] > 0 for state in UNFINISHED):
                 del self.counts[name]
+                self.timings.pop(name, None)
         self.emptied.clear()
-        return found
+
+
+def parents_of(scheduler: Scheduler, name: str, most: int) -> set[str]:
+    """The prefixes that a prefix's tasks depend on, from a sample of its task groups."""
+    groups = islice(scheduler.task_prefixes[name].groups if name in scheduler.task_prefixes else (), most)
+    parents = islice(chain.from_iterable(group.dependencies for group in groups), most)
+    return {parent.prefix.name for parent in parents if parent.prefix is not None}
+
+
+def milliseconds_in(duration: Any) -> int | None:
+    """As Dask reads a duration. Anything else says nothing."""
+    if isinstance(duration, (str, Real, timedelta)) and not isinstance(duration, bool):
+        with suppress(Exception):
+            seconds = float(
+                parse_timedelta(duration if isinstance(duration, (str, timedelta)) else float(duration))
+            )
+            if 0 <= seconds <= LONGEST_SECONDS:
+                return max(1, round(1000 * seconds))
+    return None
+
+
+class ToldDurations:
+    """How long the user says that tasks take, in `duration` annotations and the scheduler's settings."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.stock = dask.config.get("distributed.scheduler", config=dask.config.merge(*dask.config.defaults))
+        #: The prefix of each unfinished task that is annotated.
+        self.tasks: dict[Any, str] = {}
+        #: Finished tasks stay in a prefix's mean, or each change of it would pass for a new annotation.
+        self.totals: dict[str, Counter[str]] = {}
+
+    def follow(self, key: Any, task: TaskState | None) -> None:
+        if task and task.annotations and task.state in UNFINISHED:
+            if key not in self.tasks and (ms := milliseconds_in(task.annotations.get("duration"))):
+                self.tasks[key] = task.prefix.name
+                self.totals.setdefault(task.prefix.name, Counter()).update(unfinished=1, tasks=1, ms=ms)
+        elif self.tasks and key in self.tasks:
+            name = self.tasks.pop(key)
+            self.totals[name]["unfinished"] -= 1
+            if not self.totals[name]["unfinished"]:
+                del self.totals[name]
+
+    def read(self, prefixes: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, Any]]:
+        named = dask.config.get("distributed.scheduler.default-task-durations", None) or {}
+        unknown = self.scheduler.UNKNOWN_TASK_DURATION
+        sets_unknown = unknown != parse_timedelta(self.stock["unknown-task-duration"])
+        stock = self.stock["default-task-durations"]
+        told = {}
+        for name, states in prefixes.items():
+            totals = self.totals.get(name)
+            prefix = self.scheduler.task_prefixes.get(name)
+            # A few annotated tasks do not speak for many others of their name.
+            if totals and 2 * totals["unfinished"] >= sum(states.get(state, 0) for state in UNFINISHED):
+                told[name] = {"ms": round(totals["ms"] / totals["tasks"]), "by": "annotation"}
+            elif prefix is None or prefix.state_counts.get("memory"):
+                continue  # As in Dask, the settings are for tasks that have not been measured.
+            elif name in named:
+                if (ms := milliseconds_in(named[name])) and named[name] != stock.get(name):
+                    told[name] = {"ms": ms, "by": "default-task-durations"}
+            elif sets_unknown and (ms := milliseconds_in(unknown)):
+                told[name] = {"ms": ms, "by": "unknown-task-duration"}
+        return told
 
 
 def is_barrier(task: TaskState) -> bool:
@@ -132,13 +226,54 @@ class WaitingShuffle:
         self.seen_at: float | None = None
 
 
+class SchedulerWorker:
+    """The small worker that may share this scheduler's machine."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.name: str | None = None
+        self.state: WorkerState | None = None
+
+    def find(self) -> None:
+        self.state = self.scheduler.workers.get(self.scheduler.aliases.get(self.name, ""), self.state)
+
+    def others(self) -> set[str]:
+        return {each.address for each in self.scheduler.running if each.name != self.name}
+
+    @contextmanager
+    def without_outputs(self, barrier: TaskState) -> Iterator[None]:
+        """Dask shares a new shuffle's output evenly among the workers that its barrier is restricted to."""
+        if barrier.worker_restrictions or self.name not in self.scheduler.aliases:
+            yield
+            return
+        before, barrier.worker_restrictions = barrier.worker_restrictions, self.others()
+        try:
+            yield
+        finally:
+            barrier.worker_restrictions = before
+
+    def note_removal(self, address: str, event: Mapping[str, Any]) -> None:
+        """Restarted, it would be killed by the same task until Dask gave up. A machine may have the room."""
+        nanny = self.state and self.state.address == address and self.state.nanny
+        if nanny and event.get("processing-tasks"):
+            self.closing = asyncio.create_task(self.close_nanny(nanny))
+
+    async def close_nanny(self, address: str) -> None:
+        with suppress(OSError):
+            await self.scheduler.rpc(address).terminate(reason="a task ended the scheduler's worker")
+
+
 class ShuffleGate:
     """Dask fixes the workers of a shuffle's output when its first task asks, so that call is made to wait."""
 
-    def __init__(self, scheduler: Scheduler, on_start: Callable[[TaskState], None]) -> None:
-        self.scheduler, self.on_start = scheduler, on_start
+    def __init__(
+        self, scheduler: Scheduler, own: SchedulerWorker, on_start: Callable[[TaskState], None]
+    ) -> None:
+        self.scheduler, self.own, self.on_start = scheduler, own, on_start
         self.dask: Any = scheduler.plugins.get("shuffle")
         self.waiting: dict[Any, tuple[WaitingShuffle, asyncio.Task[None]]] = {}
+        #: The tasks that have waited here, whose durations say nothing of their work.
+        self.delayed: set[Any] = set()
         #: One answer serves all small shuffles of a graph, since a rechunk can have hundreds.
         self.has_new_graph = True
         self.may_grow_until = self.wait_until = self.longest = self.poll_seconds = 0.0
@@ -165,7 +300,10 @@ class ShuffleGate:
                 nbytes = self.estimate(task, barrier, spec or getattr(barrier.run_spec, "spec", None))
                 shuffle = WaitingShuffle(barrier, nbytes, self.has_new_graph or self.is_large(nbytes))
                 self.waiting[barrier.key] = shuffle, asyncio.create_task(self.wait(shuffle))
+            self.delayed.add(key)
             await asyncio.shield(self.waiting[barrier.key][1])
+            with self.own.without_outputs(barrier):
+                return self.dask.get_or_create(key=key, **arguments)
         return self.dask.get_or_create(key=key, **arguments)
 
     def estimate(self, transfer: TaskState, barrier: TaskState, spec: Any) -> int:
@@ -190,7 +328,7 @@ class ShuffleGate:
         answer_by = shuffle.since + (DORMANT_SECONDS if self.is_large(shuffle.nbytes) else 0)
         try:
             # More workers than outputs would get none of them.
-            while barrier.state == "waiting" and len(barrier.dependents) > len(self.scheduler.running):
+            while barrier.state == "waiting" and len(barrier.dependents) > len(self.own.others()):
                 now = monotonic()
                 seen_at = shuffle.seen_at or shuffle.since
                 answer_until = min(self.may_grow_until, max(answer_by, seen_at + self.poll_seconds))
@@ -254,7 +392,8 @@ class AutoscalerPlugin(SchedulerPlugin):
 
     async def start(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        self.gate = ShuffleGate(scheduler, self.bind_outputs)
+        self.own = SchedulerWorker(scheduler)
+        self.gate = ShuffleGate(scheduler, self.own, self.bind_outputs)
         self.joined: deque[tuple[str, str]] = deque(maxlen=MOST_MOVES)
         scheduler.handlers["dask_autoscaler_report"] = self.report
         self.restart(scheduler)
@@ -274,12 +413,18 @@ class AutoscalerPlugin(SchedulerPlugin):
         self.all_ready = Group()
         self.shuffle_outputs: set[Any] = set()
         self.prefixes = PrefixCounts(scheduler)
+        self.told = ToldDurations(scheduler)
         # A call to a handler that is not there would be logged, so the service reads this first.
         scheduler.set_metadata([NAME, "plugin"], VERSION)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         if state := scheduler.workers.get(worker):
             self.joined.append((worker, str(state.name)))
+        self.own.find()
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if isinstance(msg, dict) and msg.get("action") == "remove-worker":
+            self.own.note_removal(topic, msg)
 
     def update_graph(self, scheduler: Scheduler, **kwargs: Any) -> None:
         self.gate.has_new_graph = True
@@ -293,12 +438,18 @@ class AutoscalerPlugin(SchedulerPlugin):
     def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
         if task := self.scheduler.tasks.get(key):
             self.prefixes.move(task.prefix.name, start, finish)
+            if start == "processing" and finish == "memory" and key not in self.gate.delayed:
+                for span in kwargs.get("startstops") or ():
+                    if span["action"] == "compute":
+                        self.prefixes.timings[task.prefix.name].add(max(0, span["stop"] - span["start"]))
+        self.gate.delayed.discard(key)
         self.follow(key)
 
     def follow(self, key: Any) -> None:
         if self.followed and key in self.followed:
             self.count(*self.followed.pop(key), by=-1)
         task = self.scheduler.tasks.get(key)
+        self.told.follow(key, task)
         restriction = task and restriction_of(task)
         if self.shuffle_outputs and key in self.shuffle_outputs:
             if task and task.state not in ("memory", "erred", "forgotten"):
@@ -333,6 +484,8 @@ class AutoscalerPlugin(SchedulerPlugin):
         logic: Any = custom and scheduler.plugins.get(f"{NAME}-logic-{custom['digest']}")
         advice = await logic.advise(custom) if logic else None
         if growth:
+            self.own.name = growth.get("schedulerWorker")
+            self.own.find()
             self.gate.update(growth)
             move_to_free_slots(scheduler)
         connected = scheduler.clients.keys() & scheduler.client_comms.keys()
@@ -353,10 +506,15 @@ class AutoscalerPlugin(SchedulerPlugin):
         gone = [{"address": address, "name": name} for address, name in self.joined if address not in workers]
         self.joined.clear()
         waiting = [shuffle.nbytes for shuffle, _ in gate.waiting.values()]
+        prefixes = self.prefixes.read(self.assigned_sample())
+        details = self.details(prefixes)
+        self.prefixes.forget_emptied()
         return {
             "assigned": assigned,
             "pinned": list(workers.keys() - scheduler.workers_to_close(target=0)),
-            "prefixes": self.prefixes.read(self.assigned_sample()),
+            "prefixes": prefixes,
+            "details": details,
+            "told": self.told.read(prefixes),
             "readyTasks": ready,
             "taskMs": 1000 * seconds / ready if ready > max(1, scheduler.total_nthreads) else None,
             # The first answer after any change is always "busy".
@@ -365,6 +523,31 @@ class AutoscalerPlugin(SchedulerPlugin):
             "waitingShuffleBytes": sum(waiting) if waiting else None,
             "shortLived": gone,
         }
+
+    def details(self, prefixes: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, Any]]:
+        """Each prefix's finished tasks' durations, its running ones' ages, and what it waits for."""
+        workers, timings = self.scheduler.workers.values(), self.prefixes.timings
+        started = ((task, age, each) for each in workers for task, age in each.executing.items())
+        scale = max(1, sum(len(each.executing) for each in workers) / SAMPLED_TASKS)
+        ages: dict[str, list[float]] = defaultdict(list)
+        for task, age, worker in islice(started, SAMPLED_TASKS):
+            if task.processing_on is worker and task not in worker.long_running:
+                ages[task.prefix.name].append(0 if task.key in self.gate.delayed else 1000 * max(0, age))
+        unfinished = {name for name, states in prefixes.items() if not UNFINISHED.isdisjoint(states)}
+        links = SAMPLED_LINKS // max(1, sum("waiting" in states for states in prefixes.values()))
+        details = {}
+        for name, states in prefixes.items():
+            own = sorted(ages[name], reverse=True)
+            picks = min(len(own), MOST_AGES)
+            parents = parents_of(self.scheduler, name, links) if "waiting" in states else set()
+            details[name] = {
+                "ready": sum(states.get(state, 0) for state in READY),
+                "running": round(scale * len(own)),
+                "agesMs": [round(own[at * len(own) // picks]) for at in range(picks)],
+                "timed": timings[name].read() if name in timings else None,
+                "after": sorted(parents & unfinished),
+            }
+        return details
 
     def seconds_of(self, task: TaskState) -> float:
         """As Dask's own estimate, for which it has no public call."""

@@ -3,14 +3,14 @@ import * as z from "zod";
 import type { PollOptions } from "../reconcile/ports.ts";
 import { shippedFile } from "../shared/system.ts";
 import { OptionalCalls } from "./optional-calls.ts";
-import { addressesReply, counts, prefixStatesReply } from "./replies.ts";
+import { addressesReply, counts, detailsReply, prefixStatesReply, toldReply } from "./replies.ts";
 import { evaluating } from "./wire/pickle.ts";
 import type { Rpc } from "./wire/rpc.ts";
 
 const SOURCE = "python/dask_autoscaler/plugin.py";
 const NAME = "dask-autoscaler";
 /** As in the source. */
-export const PLUGIN_VERSION = 2;
+export const PLUGIN_VERSION = 5;
 
 const orAbsent = <Schema extends z.ZodType>(schema: Schema) =>
   schema.nullish().transform((value) => value ?? undefined);
@@ -35,6 +35,8 @@ const work = z.object({
   assigned: counts,
   pinned: addressesReply,
   prefixes: prefixStatesReply,
+  details: detailsReply.optional(),
+  told: toldReply.optional(),
   readyTasks: z.number(),
   taskMs: orAbsent(z.number()),
   idleSince: orAbsent(z.number()),

@@ -53,7 +53,7 @@ export class Poller {
       const workers = replies.toWorkers(identity, assigned, (address) => shuffling || pinned.has(address));
       const view: SchedulerView = {
         ...{ id: identity.id, workers, readyTasks, taskMs, idleSince },
-        prefixes: replies.toPrefixes(prefixes, workers.length > 0),
+        prefixes: replies.toPrefixes(prefixes, workers.length > 0, read),
         shuffle: shuffleIn(prefixes, answer?.work),
         report: answer && { needs: answer.needs, clients: answer.clients, advice: answer.advice },
       };

@@ -3,7 +3,8 @@ import type { SchedulerView } from "../scaling/observation.ts";
 
 const AN_INSTANT_MS = 1e-3;
 const FOR_EVER_MS = 1e15;
-const MOST_PROBES = 6;
+/** A scheduler with no worker has time for enough probes to get from Dask's 500 ms to days. */
+const MOST_PROBES = { busy: 6, withoutWorkers: 12 };
 const GOOD_PRECISION = 1.15;
 const USABLE_PRECISION = 1.7;
 /** How far a probe reaches out while the work has only one bound. */
@@ -29,7 +30,8 @@ export async function readQueue(
   const readyTasks = Math.max(assigned, Math.round(ceiling * unit));
   const aim = Math.max(floor, Math.floor(0.7 * ceiling));
   let [least, most, guess] = [0, Number.POSITIVE_INFINITY, lastTaskMs * readyTasks];
-  for (let probe = 0; probe < MOST_PROBES && most > least * GOOD_PRECISION; probe++) {
+  const probes = workers > 0 ? MOST_PROBES.busy : MOST_PROBES.withoutWorkers;
+  for (let probe = 0; probe < probes && most > least * GOOD_PRECISION; probe++) {
     const durationMs = guess / (aim * unit);
     const answer = await target(durationMs);
     if (answer > floor) least = Math.max(least, (Math.min(answer, ceiling) - 1) * unit * durationMs);

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { bootStepSchema } from "../scaling/causes.ts";
-import type { PrefixView, Worker } from "../scaling/observation.ts";
-import { sum } from "../scaling/state.ts";
+import { bootStepSchema, toldBySchema } from "../scaling/causes.ts";
+import type { PrefixDetail, PrefixView, Worker } from "../scaling/observation.ts";
+import { entryOf, sum } from "../scaling/state.ts";
 import { type Picked, textOf } from "./wire/msgpack.ts";
 
 /** Unlike `z.record`, it can stop at the first wrong value. */
@@ -36,6 +36,19 @@ export const processingReply = counts;
 export const keysReply = mapOf(z.array(z.unknown()));
 export const addressesReply = z.array(z.string());
 export const prefixStatesReply = mapOf(counts);
+export const toldReply = mapOf(z.object({ ms: z.number().positive(), by: toldBySchema }));
+export type ToldByPrefix = z.infer<typeof toldReply>;
+const amount = z.number().nonnegative();
+const timed = z.object({ count: z.int().positive(), meanMs: amount, spread: amount });
+export const detailsReply = mapOf(
+  z.object({
+    ready: amount,
+    running: amount,
+    agesMs: z.array(amount),
+    timed: timed.nullish().transform((value) => value ?? undefined),
+    after: z.array(z.string()),
+  }),
+);
 export const byAddressReply = mapOf(z.unknown());
 
 export type Identity = z.infer<typeof identityReply>;
@@ -73,6 +86,7 @@ export function toWorkers(
       memoryLimitBytes: worker.memory_limit ?? 0,
       heldBytes,
       unmanagedBytes: Math.max(0, memory - heldBytes + (spilled_bytes?.memory ?? 0)),
+      processBytes: memory,
       status: worker.status.startsWith("clos")
         ? "cordoned"
         : worker.status === "paused"
@@ -93,11 +107,23 @@ export function toWorkers(
 export type PrefixStates = z.infer<typeof prefixStatesReply>;
 
 /** Tasks that have no worker yet count as active only while there is no worker at all. */
-export function toPrefixes(prefixes: PrefixStates, hasWorkers: boolean): PrefixView[] {
+export function toPrefixes(
+  prefixes: PrefixStates,
+  hasWorkers: boolean,
+  { told, details }: { told?: ToldByPrefix; details?: Record<string, PrefixDetail> } = {},
+): PrefixView[] {
   return Object.entries(prefixes).map(([name, states]) => {
     const of = (...names: string[]) => sum(names, (state) => states[state] ?? 0);
     const active = hasWorkers ? of("processing") : of("queued", "no-worker");
-    return { name, active, waiting: of("waiting"), finished: of("finished", "memory", "released", "erred") };
+    const finished = of("finished", "memory", "released", "erred");
+    return {
+      name,
+      active,
+      waiting: of("waiting"),
+      finished,
+      told: entryOf(told, name),
+      detail: entryOf(details, name),
+    };
   });
 }
 
@@ -115,22 +141,38 @@ export const NOT_TASK_GROUPS = [
   "last_worker",
 ];
 
-export const readyByPrefixReply = z
+/** A prefix is dumped as its repr: `<load: queued: 5, waiting: 2>`. */
+const nameOfPrefix = (repr: string): string => repr.slice(1, repr.indexOf(": "));
+
+/** Likewise, but for the tasks' own states and annotations too. */
+export const NOT_ANNOTATIONS = [
+  ...NOT_TASK_GROUPS.filter((part) => part !== "tasks"),
+  ...["run_spec", "dependents", "waiting_on", "waiters", "who_wants", "group", "metadata"],
+];
+
+const dumpedTask = z.object({
+  prefix: z.string().transform(nameOfPrefix),
+  state: z.string(),
+  annotations: z.object({ duration: z.unknown().optional() }).optional().catch(undefined),
+});
+
+export const dumpReply = z
   .object({
     scheduler: z.object({
       task_groups: mapOf(z.object({ prefix: z.string(), states: counts })),
+      tasks: mapOf(dumpedTask).catch({}),
     }),
   })
   .transform(({ scheduler }) => {
     const ready = new Map<string, number>();
     for (const { prefix, states } of Object.values(scheduler.task_groups)) {
-      // A prefix is dumped as its repr: `<load: queued: 5, waiting: 2>`.
-      const name = prefix.slice(1, prefix.indexOf(": "));
+      const name = nameOfPrefix(prefix);
       const tasks = (states.queued ?? 0) + (states["no-worker"] ?? 0);
       if (tasks > 0) ready.set(name, (ready.get(name) ?? 0) + tasks);
     }
-    return ready;
+    return { ready, tasks: Object.values(scheduler.tasks) };
   });
+export type Dump = z.infer<typeof dumpReply>;
 
 export const FAILURE: Record<string, Picked> = { status: true, exception_text: true };
 
@@ -155,5 +197,11 @@ export const PICKS: Record<string, Picked> = {
   },
   ncores: "length",
   processing: { ...FAILURE, "*": "length" },
-  get_cluster_state: { ...FAILURE, scheduler: { task_groups: { "*": { prefix: true, states: true } } } },
+  get_cluster_state: {
+    ...FAILURE,
+    scheduler: {
+      task_groups: { "*": { prefix: true, states: true } },
+      tasks: { "*": { prefix: true, state: true, annotations: { duration: true } } },
+    },
+  },
 };

@@ -8,6 +8,7 @@ import { OptionalCalls } from "./optional-calls.ts";
 import { OwnerLog } from "./owner-log.ts";
 import { Poller } from "./poll.ts";
 import { keysReply } from "./replies.ts";
+import { ScriptLink } from "./script.ts";
 import { SlowCalls } from "./slow-calls.ts";
 import { readVersions } from "./versions.ts";
 import { Rpc, type RpcOptions } from "./wire/rpc.ts";
@@ -32,6 +33,7 @@ export class DaskScheduler implements Scheduler {
   readonly #slowCalls: SlowCalls;
   readonly #knownWorkers: KnownWorkers;
   readonly #shortLived: ShortLivedWorkers;
+  readonly runScript: ScriptLink["run"];
   readonly #optionalCalls = new OptionalCalls();
 
   constructor(address: string, options: SchedulerOptions = {}) {
@@ -41,6 +43,8 @@ export class DaskScheduler implements Scheduler {
     this.#slowCalls = new SlowCalls(this.#rpc);
     this.#knownWorkers = new KnownWorkers(this.#rpc, options.clusterId ?? "");
     this.#shortLived = new ShortLivedWorkers(this.#rpc, options.clusterId ?? "");
+    const script = new ScriptLink(this.#rpc);
+    this.runScript = (id, read) => script.run(id, read);
   }
 
   async identify(): Promise<string> {

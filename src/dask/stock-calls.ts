@@ -4,12 +4,15 @@ import { entryOf, sum } from "../scaling/state.ts";
 import type { Work } from "./plugin.ts";
 import { readQueue } from "./queue.ts";
 import * as replies from "./replies.ts";
+import { ToldDurations } from "./told-durations.ts";
 import type { Rpc } from "./wire/rpc.ts";
 
 /** `processing` sends every key, so a worker with more tasks than this is counted by its heartbeat. */
 const MOST_KEYS_A_WORKER = 200;
 /** A state dump blocks the scheduler for about 42 µs a task group, and each task can be a group. */
 const MOST_TASKS_DUMPED = 5000;
+/** Annotations show only in a dump of the tasks themselves, which is slower still. */
+const MOST_TASKS_READ = 200;
 /** Counting by prefix walks every group too. Past this many tasks, it may take only this share of the time. */
 const MANY_TASKS = 5000;
 const COUNTING_SHARE = 0.01;
@@ -19,12 +22,14 @@ type Counted = { states: replies.PrefixStates; readyTasks: number; schedulerId: 
 /** Reads the work of a scheduler that does not have our plugin. */
 export class StockCalls {
   readonly #rpc: Rpc;
+  readonly #told: ToldDurations;
   /** Where the next search for the mean task duration starts. */
   #taskMs?: number;
   #counted?: Counted;
 
   constructor(rpc: Rpc) {
     this.#rpc = rpc;
+    this.#told = new ToldDurations(rpc);
   }
 
   /** The queue's unit depends on the workers, so it gives nothing where they changed meanwhile. */
@@ -45,7 +50,7 @@ export class StockCalls {
     };
     const { readyTasks, taskMs } = await readQueue(target, load, this.#taskMs);
     this.#taskMs = taskMs ?? this.#taskMs;
-    const prefixes = await this.#prefixes(identity.id, readyTasks, addresses.length > 0);
+    const prefixes = await this.#prefixes(identity.id, readyTasks, addresses.length > 0, taskMs);
     const idleSince = await this.#idleSince();
     const after = await rpc.call(z.number(), "ncores");
 
@@ -57,6 +62,7 @@ export class StockCalls {
       assigned,
       pinned,
       prefixes,
+      told: await this.#told.read(identity.id, Math.max(least, readyTasks)),
       readyTasks: Math.max(least, readyTasks),
       taskMs,
       idleSince,
@@ -101,6 +107,7 @@ export class StockCalls {
     schedulerId: string,
     readyTasks: number,
     hasWorkers: boolean,
+    taskMs?: number,
   ): Promise<replies.PrefixStates> {
     const last = this.#counted?.schedulerId === schedulerId ? this.#counted : undefined;
     const isUnchanged = !hasWorkers && readyTasks > 0 && last?.readyTasks === readyTasks;
@@ -111,17 +118,20 @@ export class StockCalls {
     const tasks = readyTasks + sum(Object.values(states).flatMap(Object.values), Number);
     const lastsUntil = tasks > MANY_TASKS ? began + (Date.now() - began) / COUNTING_SHARE : 0;
     if (!hasWorkers && readyTasks > 0 && tasks <= MOST_TASKS_DUMPED) {
-      for (const [name, queued] of await this.#readyByPrefix())
+      const dump = await this.#dump(tasks);
+      for (const [name, queued] of dump.ready)
         Object.assign(states, { [name]: { ...entryOf(states, name), queued } });
+      await this.#told.look(schedulerId, dump, taskMs);
     }
     this.#counted = { states, readyTasks: hasWorkers ? -1 : readyTasks, schedulerId, lastsUntil };
     return states;
   }
 
   /** Only a state dump names the tasks that have no worker. Without it, they count as never seen. */
-  #readyByPrefix(): Promise<Map<string, number>> {
+  #dump(tasks: number): Promise<replies.Dump> {
+    const exclude = tasks <= MOST_TASKS_READ ? replies.NOT_ANNOTATIONS : replies.NOT_TASK_GROUPS;
     return this.#rpc
-      .call(replies.readyByPrefixReply, "get_cluster_state", { exclude: replies.NOT_TASK_GROUPS })
-      .catch(() => new Map());
+      .call(replies.dumpReply, "get_cluster_state", { exclude })
+      .catch(() => ({ ready: new Map(), tasks: [] }));
   }
 }
