@@ -8,19 +8,33 @@ import type { Role } from "../policy/pools.ts";
 /** What the work asks for. A machine is launched when its pool has fewer than this, within the bounds below. */
 export type DemandCause =
   /** The size with the least time × bill for this work, given how long a boot takes. */
-  | ({ kind: "tasks"; guessed: boolean; machines: number; doneInMs?: number; bootMs: number } & Work)
+  | ({ kind: "tasks"; machines: number; doneInMs?: number; bootMs: number } & Work & Basis)
   /** Beyond the tasks in sight, the work that a client which keeps its queue short is expected to submit. */
   | { kind: "refilling-queue"; workMs: number }
   | { kind: "shuffle-data"; bytes: number; machines: number }
   | ({ kind: "target-duration"; withinMs: number } & Work)
-  | { kind: "restricted-tasks"; tasks: number; resources: string[]; taskMs: number; guessed: boolean }
+  | ({ kind: "restricted-tasks"; tasks: number; resources: string[]; taskMs: number } & Basis)
   | { kind: "data"; heldBytes: number; machines: number }
   | { kind: "custom-logic"; name: string; workers: number }
   | { kind: "seceded-tasks" | "stuck-tasks"; tasks: number }
-  | { kind: "foreign-workers"; threads: number }
+  | { kind: "foreign-workers" | "scheduler-worker"; threads: number }
+  /** The scheduler's worker runs the first tasks, and their duration is about to be known. */
+  | { kind: "measuring"; tasks: number }
   | { kind: "overflow" | "no-usable-worker" | "no-tasks" | "no-tasks-for-pool" };
 
 type Work = { ready: number; waiting: number; workMs: number };
+
+/** Where a duration was given. Without the plugin, Dask's `estimate` does not show which setting it rests on. */
+export const toldBySchema = z.enum([
+  "annotation",
+  "default-task-durations",
+  "unknown-task-duration",
+  "estimate",
+]);
+export type ToldBy = z.infer<typeof toldBySchema>;
+
+/** A duration is measured, unless it is `guessed` or the user's word. */
+export type Basis = { guessed: boolean; toldBy?: ToldBy };
 
 export type BudgetCause =
   | { kind: "budget-per-hour" | "budget-left-today" | "budget-spent"; dollars: number }
@@ -85,6 +99,7 @@ export type Hold =
 export type Alert =
   | { kind: "custom-logic-not-in-force"; name: string; error?: string }
   | { kind: "retired-by-others" | "no-plugin" | "shuffle-without-plugin" | "scheduler-outdated" }
+  | { kind: "no-scheduler-worker"; machine: string }
   /** `machines` has the first few ids. */
   | { kind: "unusable-machines"; trouble: Trouble; count: number; machines: string[] }
   | { kind: "idle-data"; since: number; heldBytes: number }

@@ -55,7 +55,7 @@ export function decide(observation: Observation, spec: Spec, before: State, now:
   results.push(...workers.results);
 
   // A scheduler of our own. While there is none to poll, it says how the cluster stands.
-  const launched = runScheduler(spec, state, scheduler, results, now);
+  const launched = runScheduler(spec, state, workers.view, results, now);
   results.push(...launched.results);
   const standing = launched.standing ?? workers.standing;
 
@@ -64,7 +64,8 @@ export function decide(observation: Observation, spec: Spec, before: State, now:
     ...results.flatMap(({ action }) => action ?? []),
     ...batchTerminations(results, surplus, spec, state, now),
   ];
-  const isQuiet = standing.quiet && actions.length + state.launches.length === 0 && !spec.windowOpensSoon;
+  const isWorkDue = spec.windowOpensSoon || spec.scheduler?.script;
+  const isQuiet = standing.quiet && actions.length + state.launches.length === 0 && !isWorkDue;
   state.quietSince = isQuiet ? (state.quietSince ?? now) : undefined;
   const resting = now - Math.max(state.quietSince ?? now, spec.touchedAt) >= POLLS.dormantAfterMs;
   const summary = {
@@ -99,7 +100,13 @@ function whenReachable(
   const { machines } = withoutScheduler(state);
   const matched = pollOf(scheduler, state);
   trackMachines(state, matched, spec.timing, elapsed, now);
-  state.experience = learn(state.experience, scheduler, elapsed, now);
+  state.experience = learn(
+    state.experience,
+    scheduler,
+    elapsed,
+    state.bootMs ?? spec.timing.usualBootMs,
+    now,
+  );
   const poll = { ...matched, experience: state.experience };
   const polled = pools.map((pool) => ({ ...pool, ...poll }));
   const departures = noteDepartures(state, scheduler.departures ?? [], earlier, now);
@@ -121,6 +128,7 @@ function whenReachable(
       scaled.atRest && machines.every((each) => each.state === "ready" && !each.shortSince && !each.trouble),
   };
   return {
+    view: scheduler,
     standing,
     pools: scaled.pools,
     summary: { custom, unrunnable: scaled.unrunnable },
@@ -146,7 +154,8 @@ function whenUnreachable({ pollError }: Observation, spec: Spec, state: State, p
       ? { kind: "deleting-by-force" }
       : { kind: "unreachable", error: pollError ?? "the scheduler was not asked" };
   const standing: Standing = { phase: "unreachable", ...because(cause), quiet: machines.length === 0 };
-  return { standing, pools: pools.map((pool) => keptAsItIs(pool, cause)), summary: {}, results };
+  const kept = pools.map((pool) => keptAsItIs(pool, cause));
+  return { view: undefined, standing, pools: kept, summary: {}, results };
 }
 
 function reasonsOf({ reason, causes = [] }: Standing, results: Result[], { machines }: State) {

@@ -1,6 +1,6 @@
 import { quote } from "../policy/problems.ts";
 import { aboutDuration as about, aboutBytes, aboutDollars, count } from "../policy/units.ts";
-import type { Alert, Cause, ExitReason, Hold, Trouble, Why } from "./causes.ts";
+import type { Alert, Basis, Cause, ExitReason, Hold, ToldBy, Trouble, Why } from "./causes.ts";
 
 // The only place that puts the decision's values into words. No program reads these sentences.
 
@@ -17,6 +17,13 @@ const wording =
 
 const instant = (ms: number) => new Date(ms).toISOString();
 const roughly = (guessed: boolean, ms: number) => `${guessed ? "at a guess" : "about"} ${about(ms)}`;
+const TOLD_BY: Record<ToldBy, string> = {
+  annotation: "the duration annotation",
+  "default-task-durations": "Dask's default-task-durations",
+  "unknown-task-duration": "Dask's unknown-task-duration",
+  estimate: "the scheduler's own estimate",
+};
+const source = ({ toldBy }: Basis) => (toldBy ? ` according to ${TOLD_BY[toldBy]}` : "");
 const toRun = ({ ready, waiting }: { ready: number; waiting: number }) =>
   `${count(ready, "task")} to run${waiting > 0 ? ` and ${waiting} behind them` : ""}`;
 
@@ -36,10 +43,10 @@ export const TROUBLES: Record<Trouble, string> = {
 /** A clause that ends in a colon leads on to the next. */
 const causeWords = wording<Cause>({
   tasks: (c) =>
-    `${toRun(c)}, ${roughly(c.guessed, c.workMs)} of work${c.doneInMs === undefined ? "" : `, done in ${about(c.doneInMs)} on ${count(c.machines, "machine")}`}; a boot takes ${about(c.bootMs)}`,
+    `${toRun(c)}, ${roughly(c.guessed, c.workMs)} of work${source(c)}${c.doneInMs === undefined ? "" : `, done in ${about(c.doneInMs)} on ${count(c.machines, "machine")}`}; a boot takes ${about(c.bootMs)}`,
   "target-duration": (c) => `${toRun(c)}, ${about(c.workMs)} of work, wanted within ${about(c.withinMs)}`,
   "restricted-tasks": (c) =>
-    `${count(c.tasks, "task")} to run with ${c.resources.join(" or ")}, of ${roughly(c.guessed, c.taskMs)} each`,
+    `${count(c.tasks, "task")} to run with ${c.resources.join(" or ")}, of ${roughly(c.guessed, c.taskMs)} each${source(c)}`,
   data: (c) =>
     `the workers hold ${aboutBytes(c.heldBytes)} of data, which needs the memory of ${count(c.machines, "machine")}`,
   "refilling-queue": (c) =>
@@ -52,6 +59,8 @@ const causeWords = wording<Cause>({
   "stuck-tasks": (c) =>
     `no free worker takes about ${count(c.tasks, "task")}; check their resources and worker restrictions`,
   "foreign-workers": (c) => `workers that we did not start give ${count(c.threads, "thread")}`,
+  "scheduler-worker": (c) => `the scheduler's worker gives ${count(c.threads, "thread")}`,
+  measuring: (c) => `${count(c.tasks, "task")} to run, and the first are being timed before any launch`,
   overflow: "it takes what earlier pools have no room for",
   "no-tasks": "no tasks",
   "no-tasks-for-pool": "no tasks for it",
@@ -166,6 +175,8 @@ export const explainAlert = wording<Alert>({
   "no-plugin": "no pool grows by resource, because the scheduler's plugin does not answer",
   "scheduler-outdated":
     "the scheduler was built from an earlier policy; it is replaced once it has no worker, task or client",
+  "no-scheduler-worker": (a) =>
+    `the scheduler's worker has ended or never started, so all tasks wait for machines; the log of ${a.machine} says why`,
   "shuffle-without-plugin":
     "without the scheduler's plugin a shuffle does not wait for machines, and those that join after its start get none of its output; allow the plugin (scheduler.plugin), or scale up and wait for the workers before you submit",
   "unusable-machines": (a) =>

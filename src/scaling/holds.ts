@@ -1,13 +1,13 @@
 import type { BudgetCause, Hold } from "./causes.ts";
-import { gapWorthWaitingFor, isBetweenSteps, leastWaitMs } from "./demand/idle-gaps.ts";
+import { gapWorthWaitingFor, leastWaitMs } from "./demand/idle-gaps.ts";
 import { runningTasksOf } from "./demand/learning.ts";
 import { standingRefusal } from "./machines/backoff.ts";
-import { takesTasks, type Worker } from "./observation.ts";
+import { hasWaitingTasks, takesTasks, type Worker } from "./observation.ts";
 import { sizeOf } from "./pools/counts.ts";
-import { bootMsOf, type ReadonlyPool } from "./pools/pool.ts";
+import { bootMsOf, type Pool, type ReadonlyPool } from "./pools/pool.ts";
 import { highestOf, isUnpriced } from "./pools/spend.ts";
 import type { Spec } from "./spec.ts";
-import { type Machine, mustGo } from "./state.ts";
+import { isServing, type Machine, mustGo } from "./state.ts";
 import { IDLE, MACHINES, TROUBLE } from "./tuning.ts";
 
 /**
@@ -34,6 +34,7 @@ const HOLDS: [Rule, ...Step[]][] = [
   [paidFor, "release-idle"],
   [workMayFollow, "release-idle"],
   [workCameBack, "release-idle"],
+  [idleOneCanGo, "keep-draining"],
   [onlyMachine, "replace"],
   [unpricedSuccessor, "replace"],
   [pinned, "drain", "keep-draining"],
@@ -94,8 +95,10 @@ function notNamedByCustomLogic({ workers, mayClose }: Candidate): Hold | false {
 }
 
 /** A machine with tasks goes only once the whole pool has been at work, yet too large, for a while. */
-function busy({ pool: { memory, now } }: Candidate): Hold | false {
-  return now - (memory.thinSince ?? now) < IDLE.thinLoadMs && { kind: "busy" };
+function busy({ pool: { memory, now, scheduler } }: Candidate): Hold | false {
+  const isGraph = hasWaitingTasks(scheduler);
+  const waitMs = isGraph ? IDLE.thinLoadMs.graph : IDLE.thinLoadMs.stream;
+  return now - (memory.thinSince ?? now) < waitMs && { kind: "busy" };
 }
 
 function idleTimeout({ elapsedMs, timeoutMs }: Candidate): Hold | false {
@@ -110,7 +113,7 @@ function paidFor({ pool: { timing, now }, machine }: Candidate): Hold | false {
 
 /** A program may be about to submit its next step, and a new machine would take a whole boot. */
 function workMayFollow({ pool, rank, elapsedMs }: Candidate): Hold | false {
-  const waits = isBetweenSteps(pool) || elapsedMs < leastWaitMs(pool, rank, elapsedMs);
+  const waits = elapsedMs < leastWaitMs(pool, rank, elapsedMs);
   return waits && { kind: "work-may-follow", bootMs: bootMsOf(pool) };
 }
 
@@ -118,6 +121,15 @@ function workMayFollow({ pool, rank, elapsedMs }: Candidate): Hold | false {
 function workCameBack({ pool, rank, elapsedMs }: Candidate): Hold | false {
   const afterMs = gapWorthWaitingFor(pool, rank, elapsedMs);
   return afterMs !== undefined && { kind: "work-came-back", afterMs };
+}
+
+/** It was drained while busy, and its tasks have outlasted another machine's, which can go in its place. */
+function idleOneCanGo({ pool, machine: { drain, causes }, workers }: Candidate): Hold | false {
+  if (causes?.[0]?.kind !== "thin-load" || drain?.closing || drain?.replaced) return false;
+  const isIdle = (other: Machine) => isServing(other) && !other.trouble && other.idleSince !== undefined;
+  return (
+    workers.some(({ runningTasks }) => runningTasks > 0) && pool.machines.some(isIdle) && { kind: "busy" }
+  );
 }
 
 /** With no room for a successor, the tasks would have to wait for a boot. */
@@ -186,7 +198,7 @@ function mayJoin({ pool, machine }: Candidate): Hold | false {
   const lateMs = now - machine.launchedAt - bootMsOf(pool);
   const margin = ({ boots, leastMs }: typeof MACHINES.lateJoin) => Math.max(leastMs, boots * bootMsOf(pool));
   if (lateMs < -margin(MACHINES.earlyJoin) || lateMs > margin(MACHINES.lateJoin)) return false;
-  const hasWork = view.readyTasks > runningTasksOf(view) || view.prefixes.some(({ waiting }) => waiting > 0);
+  const hasWork = view.readyTasks > runningTasksOf(view) || hasWaitingTasks(view);
   return hasWork && { kind: "may-join" };
 }
 
@@ -207,5 +219,5 @@ function othersTakeTasks(pool: ReadonlyPool, machine: Machine): boolean {
 
 const holdsData = (workers: Worker[]) => workers.some(({ heldBytes }) => heldBytes > 0);
 
-const hasDrainTimedOut = ({ plan, now }: ReadonlyPool, since?: number): boolean =>
+export const hasDrainTimedOut = ({ plan, now }: Pick<Pool, "plan" | "now">, since?: number): boolean =>
   since !== undefined && now - since >= (plan.drainTimeoutMs ?? Number.POSITIVE_INFINITY);

@@ -1,4 +1,4 @@
-import type { BootStep, ExitReason } from "./causes.ts";
+import type { BootStep, ExitReason, ToldBy } from "./causes.ts";
 
 /** One Dask worker, as its scheduler sees it. */
 export interface Worker {
@@ -10,6 +10,8 @@ export interface Worker {
   heldBytes: number;
   /** The rest of its process's memory, which it cannot spill. */
   unmanagedBytes: number;
+  /** Its process's memory, which is what its limit applies to. */
+  processBytes?: number;
   /** `paused` is short of memory. `cordoned` takes no tasks, and starts none of those it has. */
   status: "running" | "paused" | "cordoned";
   /** Tasks assigned to it, started or not. Exact. */
@@ -39,6 +41,22 @@ export interface PrefixView {
   waiting: number;
   /** Grows as its tasks finish. Without the plugin, it drops again as the scheduler forgets them. */
   finished: number;
+  /** How long the user has told Dask that one of them takes. */
+  told?: { ms: number; by: ToldBy };
+  /** Absent without the plugin. */
+  detail?: PrefixDetail;
+}
+
+export interface PrefixDetail {
+  /** Its tasks that run or could run now, and those that have started, as of the last heartbeats. */
+  ready: number;
+  running: number;
+  /** How long a few of them have run, evenly picked from the oldest to the newest. */
+  agesMs: number[];
+  /** The tasks that have finished, by their workers' clocks. `spread` is a deviation of the logarithm. */
+  timed?: { count: number; meanMs: number; spread: number };
+  /** The unfinished prefixes that its waiting tasks depend on. */
+  after: string[];
 }
 
 /** A worker that has left since the last poll, other than by our retirement or `client.restart()`. */
@@ -145,3 +163,7 @@ export const usableThreads = ({ status, silent, threads, assignedTasks }: Worker
   status !== "running" ? 0 : silent ? Math.min(threads, assignedTasks) : threads;
 
 export const takesTasks = ({ status, silent }: Worker): boolean => status === "running" && !silent;
+
+/** Some tasks wait for others, so a graph has stages to come. */
+export const hasWaitingTasks = ({ prefixes }: SchedulerView): boolean =>
+  prefixes.some(({ waiting }) => waiting > 0);

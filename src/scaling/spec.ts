@@ -30,7 +30,12 @@ export interface Spec {
   /** The pools of workers, the default one first. */
   pools: [PoolSpec, ...PoolSpec[]];
   /** Present where the scheduler is ours to launch. */
-  scheduler?: PoolSpec & { idleTimeoutMs?: number };
+  scheduler?: PoolSpec & {
+    idleTimeoutMs?: number;
+    hasWorker?: boolean;
+    /** It is launched for a script, so it is in use without any client, and no second one could carry on. */
+    script?: "waits" | "started";
+  };
   timing: MachineTiming;
   budget?: { perHour?: number; perDay?: number };
   /** When someone last changed the policy or woke the cluster. */

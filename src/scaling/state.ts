@@ -43,6 +43,8 @@ const machineSchema = z.object({
   quote: z.number().optional(),
   /** `HOST:PORT` of the scheduler that it runs. */
   listensAt: z.string().optional(),
+  /** We have told the worker beside that scheduler to take no tasks. */
+  stoodDown: z.boolean().optional(),
   /** It is terminating after a drain, and so powers itself off too. */
   retired: z.boolean().optional(),
   drain: z
@@ -81,18 +83,33 @@ const launchSchema = z.object({
 });
 
 /** What is known of a task prefix. */
-const prefixSchema = z.object({
+export const prefixSchema = z.object({
   name: z.string(),
   /** From its last run: a task's mean duration, and the most tasks that were ready at once. */
   taskMs: z.number().optional(),
   width: z.number().optional(),
+  /** They were all of its tasks, so a larger run may well be wider. */
+  wasAllReady: z.boolean().optional(),
+  /** How its tasks differed, as a deviation of the logarithm. Only the plugin tells. */
+  spread: z.number().optional(),
+  /** How many tasks it came to, where the client submitted them as results arrived. */
+  refilledTo: z.number().optional(),
+  /** A short idle gap has followed it, and then more work. */
+  workCameBack: z.boolean().optional(),
+  measuredAt: time.optional(),
+  /** The duration that the user had given for that run. */
+  toldMs: z.number().optional(),
   run: z
     .object({
       since: time,
       busyMs: z.number(),
       done: z.number(),
       width: z.number(),
+      /** The most tasks that were unfinished at once. */
+      tasks: z.number().optional(),
       daskMs: z.number().optional(),
+      /** The mean that the plugin gives. */
+      timedMs: z.number().optional(),
       /** The scheduler's counts at the last poll. */
       finished: z.number(),
       running: z.number(),
@@ -131,6 +148,8 @@ const poolMemorySchema = z.object({
   fullSince: time.optional(),
   /** The learned time from a launch until its workers have joined. */
   bootMs: z.number().optional(),
+  /** When that was last measured, and on which spec hash. It has none where another cluster measured it. */
+  bootMeasured: z.object({ at: time, build: z.string().optional() }).optional(),
   backoff: z.object({ failures: z.number(), until: time, cause: z.string() }).optional(),
   /** Offers that had no capacity, and when to try each again. */
   setAside: z.record(z.string(), time).optional(),

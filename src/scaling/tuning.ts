@@ -7,26 +7,30 @@ import { HOUR, MINUTE, SECOND } from "../policy/units.ts";
  * are kept through a short idle gap when nothing is known of what comes next.
  */
 export const PRIORITIES = {
-  cost: { timeWeight: 0.3, spares: 0.7 },
-  balanced: { timeWeight: 1, spares: 1 },
+  cost: { timeWeight: 0.3, spares: 0.3 },
+  balanced: { timeWeight: 1, spares: 0.5 },
   speed: { timeWeight: 10, spares: 7 },
 };
 
 export const SIZING = {
-  /** Forecasts are rough, so the fleet grows only for a gain of this share. */
-  leastGain: 0.02,
-  /** The time and money already spent on a job count toward it for this many boots. */
-  spentBoots: 3,
-  /** Sizes are tried one by one at first, then in steps of this share. */
+  /** Each size is forecast in this many cases. It is a prime, so that every step through them visits all. */
+  cases: 5,
+  /** At 0 the cases would count by their geometric mean. Above that, those in which the job is large count for more. */
+  largeCasePower: 0.7,
+  /** We know better after a share of a boot, plus a multiple of a guessed task's age or a share of the queue's time. */
+  learning: { boots: 0.3, ofAge: 2, ofQueue: 0.05 },
+  /** A larger size must gain as much as ending this much sooner would. */
+  leastGainMs: SECOND,
+  /** Sizes are tried one by one at first, then in steps of this share. Those of a later launch can be rougher. */
   step: 0.08,
+  laterStep: 0.4,
+  /** These two bound a forecast's cost. */
+  mostPrefixes: 80,
+  mostGroups: 40,
   /** A size that loses this much to a smaller one ends the search: a wave fewer would not make up for it. */
   hopelessLoss: 0.3,
-  /** Durations vary, so after this many waves their ends have blurred. */
-  distinctWaves: 4,
   /** An overdue machine is expected in this share of a boot, not never: a second boot would be no quicker. */
   overdueBoots: 1 / 20,
-  /** A queue that has supplied `share` of its burst's work late brings `factor` times that again, up to `boots`. */
-  refill: { share: 0.5, factor: 3, boots: 6 },
   /**
    * Workers spill data at the `full` share of their memory, and pause at `paused`, unmanaged memory included. Growing
    * to `roomy` leaves room, so the size cannot flap. Data always gets `least`, or a leak would ask for any size.
@@ -37,24 +41,30 @@ export const SIZING = {
 };
 
 export const DURATIONS = {
-  /** For a task that has never run. Too low a guess costs a second boot; too high, idle machines. */
-  unseenMs: 3 * SECOND,
-  /** Graphs are full of small steps, so one that has never run counts for less than the stage before it. */
-  unseenStageShare: 0.25,
+  /** A task that has never run takes from `leastMs` to `mostMs` ÷ √tasks, or up to `reach` times its age. */
+  prior: { leastMs: 150, mostMs: 1500 * SECOND, reach: 5 },
+  /** Deviations of the logarithm: among a prefix's tasks, and between an earlier run's mean and this one's. */
+  spread: { usual: 0.2, least: 0.1 },
+  earlierSpread: 0.14,
+  /** The share of tasks that are unlike the rest of their prefix, and of earlier figures that are stale. */
+  outliers: 0.03,
+  /** Once tasks have finished, an earlier figure counts for at most this many times their mean. */
+  staleFactor: 10,
+  /** A stage ends with the slowest of its last tasks, which are about this many. */
+  lastWave: 16,
+  /** A queue that is refilled, and still `full`, brings up to `queues` times its length, or `reach` times what it has. */
+  refill: { queues: 100, reach: 4, full: 0.7 },
   /** What Dask assumes of a task that it has never seen run. A figure this far off, as a logarithm, is learned. */
   daskDefault: { ms: 500, distance: 0.5 },
-  /**
-   * A launch cannot be taken back, so tasks get a share of a boot to finish first, and a margin on their estimate.
-   * If none has, they are expected to take `factor` times as long as they have run.
-   */
-  outlasted: { boots: 0.2, margin: 1.2, factor: 10 },
+  /** Where only the scheduler's worker runs, no launch rests on a guess for this share of a boot. */
+  measureBoots: 0.1,
   /** Polls and heartbeats blur anything shorter. */
   resolutionMs: 2 * SECOND,
 };
 
 export const LEARNING = {
   /** These three bound the stored state, which is billed by size at every write. */
-  mostPrefixes: 40,
+  mostPrefixes: 200,
   mostBursts: 16,
   longestName: 40,
   /** What the workers did is not known for a gap between polls longer than this many intervals, and this. */
@@ -73,19 +83,18 @@ export const IDLE = {
   betweenCallsMs: 2 * SECOND,
   /** A drain starts this long before the paid time is up, so that it ends within it. */
   drainMs: 2 * SECOND,
-  /** In a gap that no earlier one explains, the spares stay this share of a boot, and other machines far less. */
-  firstGapBoots: 0.55,
+  /** In any gap, the spares stay this share of a boot. Other machines stay less, by the square of their rank. */
+  spareBoots: 0.55,
   /** A gap after another task prefix says less of this one, and the chance that no work returns always counts. */
   otherPrefixWeight: 0.25,
   noReturnWeight: 1,
-  /** Where every gap after a task prefix lasted this many boots, it is the last step of its job. */
-  jobEndBoots: 10,
-  /** Machines wait out a stage's last wave if it is shorter than this. */
-  shortWaveBoots: 0.25,
   /** The same gap never lasts exactly as long twice. */
   slack: { factor: 1.2, ms: 3 * SECOND },
-  /** Dask spreads a thin stream of tasks over all workers, so none idles. After this long, one is drained anyway. */
-  thinLoadMs: 2 * MINUTE,
+  /**
+   * Dask spreads a few tasks over all workers, so none idles. After this long, one is drained anyway. A graph
+   * shows what is to come, and a stream of tasks does not.
+   */
+  thinLoadMs: { graph: 5 * SECOND, stream: 2 * MINUTE },
   /** Under custom logic, as long as Dask's `Adaptive` waits by default before it closes a worker. */
   customLogicMs: 3 * SECOND,
 };
@@ -138,6 +147,8 @@ export const LISTINGS = {
   /** EC2 throttles listings across the account, so a cluster lists about once a run unless it is in doubt. */
   routineMs: 50 * SECOND,
   inDoubtMs: 5 * SECOND,
+  /** The first workers wait for a new scheduler's address, so for this long after its launch every tick lists. */
+  forAddressMs: 10 * SECOND,
 };
 
 export const POLLS = {

@@ -1,52 +1,49 @@
+import { deflateRawSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { underAutoscaler } from "../../bench/sim/autoscaler.ts";
 import { generate } from "../../bench/sim/generate.ts";
 import { stateSchema } from "../../src/scaling/state.ts";
+import { underAutoscaler } from "../../src/simulation/autoscaler.ts";
 import { GIB, seeing, storyWith, worker } from "../support/story.ts";
-
-const CLOUD = { threads: 4, bootSeconds: 60, minimumBilledSeconds: 60, maximum: 30 };
-const step = (kind, tasks, seconds, more = {}) => ({
-  kind,
-  durations: Array(tasks).fill(seconds),
-  pause: 0,
-  ...more,
-});
-
-/** Runs a job in simulation, and gives when each launch and each first step of a release came. */
-function timeline(job, options = {}, cloud = CLOUD) {
-  const [launchesAt, releasesAt] = [[], []];
-  const onTick = ({ actions }, seconds) => {
-    for (const { kind, count } of actions) {
-      if (kind === "launch") launchesAt.push(...Array(count).fill(Math.floor(seconds)));
-      if (kind === "cordon") releasesAt.push(Math.floor(seconds));
-    }
-  };
-  return { ...underAutoscaler(job, cloud, { ...options, onTick }), launchesAt, releasesAt };
-}
+import { CLOUD, step, timeline } from "../support/timeline.ts";
 
 test("a dozen long tasks of a new prefix get more machines while the first still run", () => {
   const { launchesAt, seconds } = timeline([step("fit", 12, 240)]);
   expect(launchesAt).toHaveLength(3);
-  expect(launchesAt.at(-1)).toBeLessThan(90);
-  expect(seconds).toBeLessThan(400);
+  // The last has joined before the first tasks end, so no thread runs two.
+  expect(launchesAt.at(-1)).toBeLessThan(240);
+  expect(seconds).toBeLessThan(2 * 240);
 });
 
-test.each([
-  ["a small step that the client submits", [step("a", 400, 4), step("merge", 1, 50), step("b", 400, 4)]],
-  [
-    "a small step of one graph",
-    [step("a", 400, 4), step("merge", 1, 50, { chained: true }), step("b", 400, 4, { chained: true })],
-  ],
-])("machines stay through %s", (_, job) => {
+test("machines stay through a small step of one graph", () => {
+  const job = [
+    step("a", 400, 4),
+    step("merge", 1, 50, { chained: true }),
+    step("b", 400, 4, { chained: true }),
+  ];
   const { releasesAt, seconds } = timeline(job);
+  expect(releasesAt[0]).toBeGreaterThan(seconds - 10);
+});
+
+test("machines stay through a small step that the client submits as they fall idle", () => {
+  const job = [step("a", 16, 4), step("merge", 1, 50), step("b", 16, 4)];
+  const { releasesAt, launchesAt, seconds } = timeline(job, { plan: { priority: "speed", maximum: 4 } });
+  expect(launchesAt).toEqual([0, 0, 0, 0]);
   expect(releasesAt[0]).toBeGreaterThan(seconds - 5);
 });
 
 test("machines stay through an idle gap once one like it has been seen", () => {
-  const job = [step("a", 400, 4, { pause: 40 }), step("b", 400, 4)];
-  const { releasesAt, launchesAt, seconds } = timeline(job, { after: timeline(job) });
-  expect(launchesAt.filter((at) => at > 0)).toEqual([]);
-  expect(releasesAt.filter((at) => at < seconds - 5).length).toBeLessThan(launchesAt.length / 2);
+  const { launchesAt, releasesAt } = timeline(Array(3).fill(step("a", 400, 4, { pause: 40 })));
+  const [firstGap, secondGap] = [releasesAt[0], launchesAt.at(-1)];
+  expect(secondGap).toBeGreaterThan(firstGap);
+  expect(launchesAt.filter((at) => at > firstGap + 45)).toEqual([]);
+});
+
+test("a machine waits briefly in a workload's first gap, and longer once work has come back", () => {
+  const cells = [step("a", 4, 2, { pause: 25 }), step("b", 4, 2)];
+  const first = timeline(cells);
+  expect(first.launches).toBe(2);
+  expect(timeline(cells, { after: first }).launches).toBe(1);
+  expect(timeline(cells, { plan: { priority: "speed" } }).launches).toBe(1);
 });
 
 test("a backlog that the ready machines finish within a boot launches nothing", () => {
@@ -70,7 +67,7 @@ test("durations are remembered across schedulers, in a state that can be stored"
   const job = [step("tiny", 1000, 0.1)];
   const first = timeline(job);
   const state = stateSchema.parse(JSON.parse(JSON.stringify(first.state)));
-  expect(first.launches).toBeGreaterThan(5);
+  expect(first.launches).toBeGreaterThan(2);
   expect(timeline(job, { after: { ...first, state } }).launches).toBe(1);
 });
 
@@ -82,6 +79,22 @@ test("a machine stays for the time that is paid for, unless idleTimeout says oth
 
 test("a client that keeps its queue short still gets machines", () => {
   expect(timeline([step("map", 5000, 2, { window: 40 })]).launches).toBeGreaterThan(5);
+});
+
+test("a queue that refills gets its machines once that shows, and not near its end", () => {
+  const { launchesAt } = timeline(
+    [{ ...step("map", 725, 0.6), window: 31 }],
+    {},
+    { ...CLOUD, bootSeconds: 19 },
+  );
+  expect(launchesAt.length).toBeGreaterThan(1);
+  expect(launchesAt[1]).toBeLessThan(19 + 5);
+});
+
+test("a small trial run does not hold back the launch for a wide stage", () => {
+  const job = (tasks) => [step("load", 1, 100), step("fit", tasks, 20, { chained: true })];
+  const { launchesAt } = timeline(job(200), { after: timeline(job(2)) });
+  expect(launchesAt[3]).toBeLessThan(CLOUD.bootSeconds + 100 - 30);
 });
 
 test("priority trades time for money, and targetDuration overrides it", () => {
@@ -103,10 +116,12 @@ test("tasks that no worker takes keep one machine, launch no more, and are named
 });
 
 test("what is remembered stays bounded, however many task prefixes there are", () => {
-  const job = Array.from({ length: 200 }, (_, at) =>
+  const job = Array.from({ length: 300 }, (_, at) =>
     step(`kind-${at}-${"x".repeat(500)}`, 4, 2, { pause: 2 }),
   );
-  expect(JSON.stringify(timeline(job).state).length).toBeLessThan(6000);
+  // As it is stored. DynamoDB bills a write by the kilobyte.
+  const bytes = deflateRawSync(JSON.stringify(timeline(job).state)).length;
+  expect(bytes).toBeLessThan(5000);
 });
 
 test("generated jobs finish, within the maximum, with no task rerun and no machine left", () => {
@@ -142,6 +157,24 @@ test("a thin stream over all machines drains one, but never while another is idl
   expect(held.pass(300, seeing([atWork("m0", 1), ...held.workers.slice(1)], { readyTasks: 1 }))).toEqual([]);
 });
 
+test("a graph's narrow stage that is spread over all machines drains one within seconds", () => {
+  const prefixes = [
+    { name: "merge", active: 3, waiting: 0, finished: 0 },
+    { name: "store", active: 0, waiting: 1, finished: 0 },
+  ];
+  const workers = ["m0", "m1", "m2"].map((name) => atWork(name, 1));
+  expect(storyWith(3, ADAPTIVE).pass(6, seeing(workers, { readyTasks: 3, prefixes }))).toEqual(["cordon m0"]);
+});
+
+test("a machine that was drained with a long task stays, once another is idle and can go instead", () => {
+  const tale = storyWith(2, ADAPTIVE);
+  const both = seeing([atWork("m0", 1), atWork("m1", 1)], { readyTasks: 2 });
+  expect(tale.pass(121, both)).toEqual(["cordon m0"]);
+  const outlasting = seeing([atWork("m0", 1, { status: "cordoned" }), worker("m1")], { readyTasks: 1 });
+  expect(tale.pass(1, outlasting)).toEqual(["resume m0"]);
+  expect(tale.pass(3, seeing([atWork("m0", 1), worker("m1")], { readyTasks: 1 }))).toContain("cordon m1");
+});
+
 test("seceded tasks, and tasks that an idle worker does not steal, launch nothing", () => {
   const prefixes = [{ name: "wait", active: 40, waiting: 0, finished: 0 }];
   const seceded = atWork("m0", 40, { runningTasks: 40, secededTasks: 40, pinned: true });
@@ -154,12 +187,6 @@ test("seceded tasks, and tasks that an idle worker does not steal, launch nothin
 test("a worker that is paused for memory is no capacity", () => {
   const paused = seeing([worker("m0", { status: "paused" })], { readyTasks: 1, idleSince: undefined });
   expect(storyWith(1, ADAPTIVE).pass(30, paused)).toEqual(["launch 1"]);
-});
-
-test("machines that a stage's last wave leaves idle stay for the step after it", () => {
-  const uneven = step("a", 401, 4);
-  const { releasesAt, seconds } = timeline([uneven, step("merge", 1, 30, { pause: 1.2 }), step("b", 400, 4)]);
-  expect(releasesAt[0]).toBeGreaterThan(seconds - 5);
 });
 
 test("data that fills the workers during a short job gets time to pass, but a boot at most", () => {

@@ -81,8 +81,8 @@ test("open tasks that Dask has piled on a GPU worker grow the default pool", () 
   tale.addPool("gpu", { minimum: 1, resources: { GPU: 1 } });
   expect(tale.pass(45, seeing([]))).toEqual(["launch 1 gpu"]);
   const piled = reporting(
-    [worker("m0", { assignedTasks: 1000, runningTasks: 4 })],
-    [need({}, 1000, { assigned: 1000 })],
+    [worker("m0", { assignedTasks: 5000, runningTasks: 4 })],
+    [need({}, 5000, { assigned: 5000 })],
   );
   expect(tale.pass(1, piled)).toEqual(["launch 10"]);
 });

@@ -163,3 +163,17 @@ test("a booting machine goes before an idle one, even within its paid minute", (
   tale.pool.plan.minimum = 1;
   expect(tale.pass(30, seeing(tale.workers))).toEqual(["terminate m1"]);
 });
+
+test("while a graph has stages to come, a boot that is paid for goes on, and no idle machine goes before it", () => {
+  const tale = storyWith(2, { mode: "adaptive", minimum: 3, maximum: 4 });
+  const workers = [{ ...tale.workers[0], assignedTasks: 1, runningTasks: 1 }, tale.workers[1]];
+  const prefixes = [
+    { name: "load", active: 1, waiting: 0, finished: 0 },
+    { name: "merge", active: 0, waiting: 1, finished: 0 },
+  ];
+  const graph = seeing(workers, { prefixes, readyTasks: 1, idleSince: undefined });
+  expect(tale.pass(1, graph)).toEqual(["launch 1"]);
+  tale.pool.plan.minimum = 2;
+  expect(tale.pass(56, graph)).toEqual([]);
+  expect(tale.pass(50, graph)).toEqual(["terminate m2"]);
+});

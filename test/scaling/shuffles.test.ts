@@ -22,6 +22,21 @@ test.each([
   },
 );
 
+test("a launch that could wait for other tasks is made at once for a shuffle", () => {
+  const detail = { ready: 200, running: 4, agesMs: [400], after: [] };
+  const work = {
+    prefixes: [{ name: "transfer", active: 4, waiting: 0, finished: 0, detail }],
+    readyTasks: 200,
+  };
+  const { scheduler } = waiting(1000);
+  const actionsWith = (shuffle) =>
+    storyWith(1, { ...CHEAP, priority: "balanced" }).pass(1, {
+      scheduler: { ...scheduler, ...work, shuffle },
+    });
+  expect(actionsWith(undefined)).toEqual([]);
+  expect(actionsWith(scheduler.shuffle)).toEqual([expect.stringMatching(/^launch/)]);
+});
+
 test("a shuffle waits for a decision only with room to grow, and then for one boot and a margin", () => {
   const tale = storyWith(1, { ...CHEAP, maximum: 2 });
   expect(growth(tale)).toEqual({ mayGrow: true, intervalMs: 1000, waitMs: 0, longestMs: 67_500 });

@@ -24,7 +24,10 @@ test("a launch in doubt counts among the ten, and a cluster that needs no more h
   expect(small.reason).not.toContain("has not booted");
 });
 
-const scheduler = (image) => ({ machines: [{ id: "s", pool: "_scheduler", state: "booting", image }] });
+const scheduler = (image, id = "Scheduler-1") => ({
+  machines: [{ id: "s", pool: "_scheduler", state: "booting", image }],
+  scheduler: { machine: "s", id },
+});
 
 test.each([
   ["nothing has booted", {}, false],
@@ -32,6 +35,7 @@ test.each([
   ["it has, in another pool", { pools: { gpu: { provenAt: 1, bootedImage: "new" } } }, true],
   ["the pool booted under a release that noted no image", { provenAt: 1 }, true],
   ["the launched scheduler runs it", scheduler("new"), true],
+  ["a scheduler that has not answered is to run it", { ...scheduler("new"), scheduler: {} }, false],
   ["the launched scheduler runs an earlier one", scheduler("old"), false],
 ])("whether an image is trusted where %s", (_, state, trusted) => {
   expect(isTrusted({ name: "default", image: "new" }, { ...emptyState(), ...state })).toBe(trusted);

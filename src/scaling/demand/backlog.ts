@@ -1,32 +1,32 @@
-import { type Need, takesTasks } from "../observation.ts";
-import { bootMsOf, type ReadonlyPool } from "../pools/pool.ts";
+import type { Basis } from "../causes.ts";
+import { type Need, type PrefixView, type SchedulerView, takesTasks } from "../observation.ts";
+import type { ReadonlyPool } from "../pools/pool.ts";
 import { slotsFor, tasksOf } from "../pools/work.ts";
 import { entryOf, hasIdled, sum } from "../state.ts";
-import { SIZING } from "../tuning.ts";
-import { learnedOf, readyEstimate, waitingMs } from "./durations.ts";
-import { runningTasksOf } from "./learning.ts";
+import { DURATIONS, SIZING } from "../tuning.ts";
+import { beliefOf, meanMsOf } from "./durations.ts";
+import { keyOf, runningTasksOf } from "./learning.ts";
+import { expectedOf, type Part, workMsOf } from "./stages.ts";
 
-/** Tasks of one duration, of which at most `width` can run at once. */
-export interface Stage {
-  tasks: number;
-  taskMs: number;
-  width: number;
-  /** Not submitted yet, but expected. */
-  expected?: true;
-}
-
-export interface Backlog {
+/** The figures are those of the middle case, and the basis is that of the ready tasks. */
+export interface Backlog extends Basis {
+  parts: Part[];
   running: number;
-  /** How much longer the running tasks take. */
-  remainingMs: number;
   queued: number;
+  /** A ready task's mean duration. */
   taskMs: number;
-  /** No ready task with its prefix has ever been seen to finish. */
-  guessed: boolean;
-  /** What waits behind the ready tasks, widest first. */
-  later: Stage[];
+  /** Thread time: of what has been submitted, and of what a queue that refills is expected to bring. */
+  workMs: number;
+  expectedMs: number;
   /** Tasks that wait although threads are free: no worker can run them. */
   stuck: number;
+}
+
+/** A prefix, with its share of the ready tasks. */
+interface Share {
+  view: PrefixView;
+  weight: number;
+  daskMs?: number;
 }
 
 export function backlogOf(pool: ReadonlyPool): Backlog {
@@ -48,25 +48,27 @@ export function backlogOf(pool: ReadonlyPool): Backlog {
     : hasIdleMachine
       ? running
       : Math.max(running, Math.min(offered, assigned));
-  const { taskMs, remainingShare, guessed } = readyEstimate(pool);
 
-  const later = scheduler.prefixes
-    .filter(({ waiting }) => waiting > 0)
-    .map((view): Stage => {
-      const known = learnedOf(pool, view);
-      // A chain of a thousand tasks is one task wide, which shows as soon as it has started.
-      const width = Math.max(1, Math.min(view.waiting, known?.run?.width ?? known?.width ?? view.waiting));
-      return { tasks: view.waiting, taskMs: waitingMs(known, taskMs), width };
-    });
-  return {
-    running,
-    remainingMs: remainingShare * taskMs,
-    queued: ready - running,
-    taskMs,
-    guessed,
-    later: [...later, ...refill(pool, ready, running, taskMs)].sort((a, b) => b.width - a.width),
-    stuck: offered - ready,
-  };
+  return { ...divided(pool, sharesOf(pool.scheduler), ready, running), stuck: offered - ready };
+}
+
+const unnamed = (name = ""): PrefixView => ({ name, active: 0, waiting: 0, finished: 0 });
+
+function sharesOf({ prefixes, workers, taskMs = DURATIONS.daskDefault.ms }: SchedulerView): Share[] {
+  const all = prefixes.map((view) => ({ view, weight: view.detail?.ready ?? view.active }));
+  const shares = all.filter(({ view, weight }) => weight + view.waiting > 0);
+  if (shares.length > SIZING.mostPrefixes) {
+    // The smallest count as one, which bounds a forecast's cost.
+    const tasksIn = ({ weight, view }: Share) => weight + view.waiting;
+    const rest = shares.sort((a, b) => tasksIn(b) - tasksIn(a)).splice(SIZING.mostPrefixes);
+    const view = { ...unnamed(), waiting: sum(rest, (each) => each.view.waiting) };
+    shares.push({ view, weight: sum(rest, ({ weight }) => weight) });
+  }
+  if (!shares.some(({ weight }) => weight > 0)) shares.push({ view: unnamed(), weight: 1 });
+  // With no worker, Dask's figure for the ready tasks is a measured one, unless it is its default.
+  const { ms, distance } = DURATIONS.daskDefault;
+  const daskKnows = workers.length === 0 && Math.abs(Math.log(taskMs / ms)) > distance;
+  return shares.map((share) => (daskKnows && share.weight > 0 ? { ...share, daskMs: taskMs } : share));
 }
 
 /** Tasks that need resources. One that leaves threads of its worker unusable counts as that many. */
@@ -74,63 +76,67 @@ export function backlogOfNeeds(pool: ReadonlyPool, all: Need[]): Backlog | undef
   const { plan } = pool;
   const needs = all.filter((need) => tasksOf(need) > 0);
   if (needs.length === 0) return undefined;
-  const parts = needs.map((need) => {
-    const prefixes = Object.entries(need.ready).map(([name, active]) => ({
-      name,
-      active,
-      waiting: 0,
-      finished: 0,
-    }));
-    const own = readyEstimate({ ...pool, scheduler: { ...pool.scheduler, prefixes, taskMs: undefined } });
-    const estimate = need.taskMs ? { taskMs: need.taskMs, remainingShare: 0.5, guessed: false } : own;
-    return { ...estimate, need, tasks: (tasksOf(need) * plan.shape.threads) / slotsFor(need, plan) };
-  });
-  const meanOf = (field: "taskMs" | "remainingShare") =>
-    sum(parts, (part) => part.tasks * part[field]) / sum(parts, (part) => part.tasks);
+  const slotsOf = (need: Need) => plan.shape.threads / slotsFor(need, plan);
+  const views = new Map(pool.wholeScheduler.prefixes.map((view) => [view.name, view]));
+  const shares = needs.flatMap((need) =>
+    Object.entries(need.ready).map(([name, tasks]) => ({
+      view: { ...(views.get(name) ?? unnamed(name)), waiting: 0 },
+      weight: tasks * slotsOf(need),
+      daskMs: need.taskMs,
+    })),
+  );
   // Tasks that need different resources run side by side, so the scarcest resource sets the size.
   const needing = (name: string) =>
-    sum(parts, (part) => (entryOf(part.need.resources, name) === undefined ? 0 : part.tasks));
-  const tasks = Math.max(sum(needs, tasksOf), ...Object.keys(plan.resources ?? {}).map(needing));
-  const taskMs = meanOf("taskMs");
+    sum(needs, (need) => (entryOf(need.resources, name) === undefined ? 0 : tasksOf(need) * slotsOf(need)));
+  const tasks = Math.round(Math.max(sum(needs, tasksOf), ...Object.keys(plan.resources ?? {}).map(needing)));
   const atWork = pool.machines.flatMap(pool.workersOf).filter(({ assignedTasks }) => assignedTasks > 0);
   const threads = sum(atWork, (worker) => worker.threads);
-  const running = Math.min(tasks, threads);
+  return { ...divided(pool, shares, tasks, Math.min(tasks, threads)), stuck: 0 };
+}
+
+/** Whole numbers that add up to the total, in proportion to the weights. */
+function apportion(total: number, weights: number[]): number[] {
+  const all = sum(weights, (weight) => weight) || 1;
+  let before = 0;
+  return weights.map((weight) => {
+    const from = Math.round((total * before) / all);
+    before += weight;
+    return Math.round((total * before) / all) - from;
+  });
+}
+
+/** Shares the ready and the running tasks out among the prefixes. */
+function divided(pool: ReadonlyPool, shares: Share[], ready: number, running: number) {
+  const learned = new Map(pool.experience.kinds.map((prefix) => [prefix.name, prefix]));
+  const readies = apportion(
+    ready,
+    shares.map(({ weight }) => weight),
+  );
+  const runnings = apportion(running, readies);
+  const parts = shares.flatMap(({ view, daskMs }, at): Part | [] => {
+    const [own = 0, { detail }] = [readies[at], view];
+    if (own + view.waiting === 0) return [];
+    const started = detail ? Math.round((own * detail.running) / (detail.ready || 1)) : (runnings[at] ?? 0);
+    const known = learned.get(keyOf(view));
+    const tasks = {
+      view,
+      known,
+      ready: own,
+      running: Math.min(own, started),
+      isAlone: own === ready,
+      daskMs,
+    };
+    return { ...tasks, belief: beliefOf(pool, tasks) };
+  });
+  const beliefs = parts.flatMap(({ ready, belief }) => (ready > 0 ? belief : []));
   return {
+    parts,
     running,
-    remainingMs: taskMs * meanOf("remainingShare"),
-    queued: tasks - running,
-    taskMs,
-    guessed: parts.every(({ guessed }) => guessed),
-    later: [],
-    stuck: 0,
+    queued: ready - running,
+    taskMs: sum(parts, (part) => part.ready * meanMsOf(part.belief, 0.5)) / (ready || 1),
+    workMs: sum(parts, workMsOf),
+    expectedMs: sum(parts, (part) => expectedOf(part, 0.5) * meanMsOf(part.belief, 0.5)),
+    guessed: beliefs.every(({ guessed }) => guessed),
+    toldBy: beliefs.find(({ toldBy }) => toldBy)?.toldBy,
   };
 }
-
-/** A client that submits more as results arrive shows only a short queue, however long its job is. */
-function refill(pool: ReadonlyPool, ready: number, running: number, taskMs: number): Stage[] {
-  const { bursts } = pool.experience;
-  const burst = bursts.at(-1);
-  if (!burst || burst.end !== undefined) return [];
-  const outstanding = ready + sum(pool.scheduler.prefixes, ({ waiting }) => waiting);
-  const refilledMs = burst.busyMs - (burst.tasks - outstanding + running) * taskMs;
-  const goingOnMs =
-    refilledMs > SIZING.refill.share * burst.busyMs
-      ? Math.min(SIZING.refill.factor * refilledMs, running * SIZING.refill.boots * bootMsOf(pool))
-      : 0;
-  const last = bursts.findLast(({ kind, end }) => kind === burst.kind && end !== undefined);
-  const refilledLastTime =
-    last && last.tasks === last.width && SIZING.refill.share * last.busyMs > last.tasks * taskMs;
-  const asLastTimeMs = refilledLastTime ? last.busyMs - burst.busyMs - outstanding * taskMs : 0;
-  const expectedMs = asLastTimeMs > 0 ? asLastTimeMs : goingOnMs;
-  return expectedMs > 0 && ready > 0
-    ? [{ tasks: expectedMs / taskMs, taskMs, width: ready, expected: true }]
-    : [];
-}
-
-export const submittedOf = (backlog: Backlog): Backlog => ({
-  ...backlog,
-  later: backlog.later.filter(({ expected }) => !expected),
-});
-
-export const workMsOf = ({ running, remainingMs, queued, taskMs, later }: Backlog): number =>
-  running * remainingMs + queued * taskMs + sum(later, (stage) => stage.tasks * stage.taskMs);

@@ -1,18 +1,17 @@
-import { MOST_MACHINES } from "../../policy/plan.ts";
 import { DEFAULT_POOL } from "../../policy/pools.ts";
 import { capacityOf } from "../../policy/size.ts";
 import type { DemandCause } from "../causes.ts";
-import { type Need, takesTasks } from "../observation.ts";
+import { type Need, takesTasks, usableThreads } from "../observation.ts";
 import { servingSize } from "../pools/counts.ts";
 import { bootMsOf, type ReadonlyPool } from "../pools/pool.ts";
 import { tasksOf } from "../pools/work.ts";
 import { isServing, sum } from "../state.ts";
-import { IDLE } from "../tuning.ts";
-import { type Backlog, backlogOf, backlogOfNeeds, submittedOf, workMsOf } from "./backlog.ts";
+import { DURATIONS, IDLE } from "../tuning.ts";
+import { type Backlog, backlogOf, backlogOfNeeds } from "./backlog.ts";
 import type { NamedAdvice } from "./custom.ts";
 import { runningTasksOf } from "./learning.ts";
 import { forData } from "./memory.ts";
-import { bestSize } from "./sizing.ts";
+import { sizeFor } from "./sizing.ts";
 
 export interface Demand {
   /** Our machines that the work asks for, before the policy's bounds. */
@@ -46,7 +45,7 @@ export function demandOf(
   if (advice?.target !== undefined) return asAdvised(whole, advice, advice.target);
   const isDefault = whole.name === DEFAULT_POOL;
   // Workers that we did not start count toward the default pool alone.
-  const pool = isDefault ? whole : { ...whole, foreignWorkers: [] };
+  const pool = isDefault ? whole : { ...whole, foreignWorkers: [], schedulerWorker: undefined };
   const { resources, shape } = pool.plan;
   const { cores } = capacityOf(1, shape);
   const backlog = isDefault ? backlogOf(pool) : undefined;
@@ -63,8 +62,9 @@ export function demandOf(
   const data = forData(pool, backlog ?? special);
 
   const forTasks = Math.max(work.machines, restricted?.machines ?? 0);
-  const threads = foreignThreadsOf(pool);
-  const expectedMs = backlog && work.cause?.kind === "tasks" ? workMsOf(backlog) - work.cause.workMs : 0;
+  const ownThreads = pool.schedulerWorker ? usableThreads(pool.schedulerWorker) : 0;
+  const threads = foreignThreadsOf(pool) - ownThreads;
+  const expectedMs = backlog && work.cause?.kind === "tasks" ? backlog.expectedMs : 0;
   const causes = [
     restricted && work.machines === 0 ? undefined : work.cause,
     expectedMs > 0 ? ({ kind: "refilling-queue", workMs: expectedMs } as const) : undefined,
@@ -72,6 +72,7 @@ export function demandOf(
     stalled.cause,
     stuck?.cause,
     data.machines > forTasks ? data.cause : undefined,
+    ownThreads > 0 ? ({ kind: "scheduler-worker", threads: ownThreads } as const) : undefined,
     threads > 0 ? ({ kind: "foreign-workers", threads } as const) : undefined,
   ].filter((cause) => cause !== undefined);
   return {
@@ -91,8 +92,9 @@ export function demandOf(
 }
 
 function asAdvised(pool: ReadonlyPool, { name, mayClose }: NamedAdvice, workers: number): Demand {
+  const others = pool.foreignWorkers.filter(({ status }) => status !== "cordoned").length;
   return {
-    machines: Math.ceil(Math.max(0, workers - pool.foreignWorkers.length) / pool.plan.shape.processes),
+    machines: Math.ceil(Math.max(0, workers - others) / pool.plan.shape.processes),
     causes: [{ kind: "custom-logic", name, workers }],
     // Custom logic may follow anything, so it is asked on every tick.
     busy: true,
@@ -104,23 +106,23 @@ function asAdvised(pool: ReadonlyPool, { name, mayClose }: NamedAdvice, workers:
   };
 }
 
-const foreignThreadsOf = ({ foreignWorkers }: ReadonlyPool) => sum(foreignWorkers, ({ threads }) => threads);
-
-/** Within the maximum first: the best size without it may be the only one that beats the present size. */
-function sizeFor(pool: ReadonlyPool, backlog: Backlog) {
-  const { maximum } = pool.plan;
-  const bounded = bestSize(pool, backlog, Math.max(1, maximum));
-  const free = bounded.machines < maximum ? bounded : bestSize(pool, backlog, MOST_MACHINES);
-  return { bounded, machines: Math.max(bounded.machines, free.machines) };
-}
+const foreignThreadsOf = ({ foreignWorkers }: ReadonlyPool) => sum(foreignWorkers, usableThreads);
 
 function forResources(pool: ReadonlyPool, backlog: Backlog, needs: Need[]): Want {
   const resources = [...new Set(needs.flatMap((need) => Object.keys(need.resources)))];
-  const { taskMs, guessed } = backlog;
+  const { taskMs, guessed, toldBy } = backlog;
   return {
     machines: Math.max(1, sizeFor({ ...pool, foreignWorkers: [] }, backlog).machines),
-    cause: { kind: "restricted-tasks", tasks: sum(needs, tasksOf), resources, taskMs, guessed },
+    cause: { kind: "restricted-tasks", tasks: sum(needs, tasksOf), resources, taskMs, guessed, toldBy },
   };
+}
+
+/** A job has only just begun on the scheduler's worker. A shuffle that waits cannot be timed. */
+function isMeasuring(pool: ReadonlyPool): boolean {
+  const { schedulerWorker, machines, launches, scheduler, experience, now } = pool;
+  if (!schedulerWorker || !takesTasks(schedulerWorker) || machines.length + launches.length > 0) return false;
+  const ageMs = now - (experience.bursts.at(-1)?.start ?? 0);
+  return scheduler.shuffle?.state !== "waiting" && ageMs < DURATIONS.measureBoots * bootMsOf(pool);
 }
 
 function forWork(pool: ReadonlyPool, backlog: Backlog): Want {
@@ -131,10 +133,12 @@ function forWork(pool: ReadonlyPool, backlog: Backlog): Want {
     if (tasks > 0) return { machines: 0, cause: { kind: "seceded-tasks", tasks } };
     return { machines: 0, cause: backlog.stuck > 0 ? undefined : { kind: "no-tasks" } };
   }
+  if (backlog.guessed && isMeasuring(pool))
+    return { machines: 0, cause: { kind: "measuring", tasks: ready } };
   const waiting = sum(scheduler.prefixes, (prefix) => prefix.waiting);
   const withinMs = plan.targetDurationMs;
   if (withinMs !== undefined) {
-    const workMs = ready * (scheduler.taskMs ?? backlog.taskMs);
+    const workMs = ready * (backlog.toldBy ? backlog.taskMs : (scheduler.taskMs ?? backlog.taskMs));
     const threads = Math.max(backlog.running, Math.min(ready, workMs / withinMs));
     const machines = Math.ceil(
       Math.max(0, threads - foreignThreadsOf(pool)) / capacityOf(1, plan.shape).cores,
@@ -143,7 +147,8 @@ function forWork(pool: ReadonlyPool, backlog: Backlog): Want {
   }
   const { bounded, machines } = sizeFor(pool, backlog);
   const doneInMs = Number.isFinite(bounded.timeMs) ? bounded.timeMs : undefined;
-  const work = { ready, waiting, workMs: workMsOf(submittedOf(backlog)), guessed: backlog.guessed };
+  const { guessed, toldBy } = backlog;
+  const work = { ready, waiting, workMs: backlog.workMs, guessed, toldBy };
   return {
     machines,
     cause: { kind: "tasks", ...work, machines: bounded.machines, doneInMs, bootMs: bootMsOf(pool) },

@@ -1,68 +1,135 @@
-import type { PrefixView } from "../observation.ts";
-import { bootMsOf, type ReadonlyPool } from "../pools/pool.ts";
+import type { Basis } from "../causes.ts";
+import type { PrefixDetail, PrefixView } from "../observation.ts";
+import type { ReadonlyPool } from "../pools/pool.ts";
 import { type LearnedPrefix, sum } from "../state.ts";
 import { DURATIONS } from "../tuning.ts";
-import { keyOf, measuredMs } from "./learning.ts";
+import { Around, Between, type Distribution } from "./distribution.ts";
+import { measuredMs } from "./learning.ts";
 
-interface Estimate {
-  taskMs: number;
-  /** The share of that which the running tasks still have before them. */
-  remainingShare: number;
-  guessed: boolean;
+/** Running tasks that started at about the same time. */
+export interface Started {
+  tasks: number;
+  ageMs: number;
 }
 
-export const learnedOf = ({ experience }: ReadonlyPool, view: PrefixView): LearnedPrefix | undefined =>
-  experience.kinds.find(({ name }) => name === keyOf(view));
+/** What is believed of one task prefix's durations. */
+export interface Belief extends Basis {
+  /** What the mean duration may be. */
+  mean: Distribution;
+  /** It is at least this, since tasks have run as long and none has finished. */
+  leastMs: number;
+  /** How its tasks differ from each other, as a deviation of the logarithm. */
+  spread: number;
+  /** The tasks that have finished in this run. */
+  done: number;
+  /** The oldest first. */
+  started: Started[];
+  /** What a task takes if nothing is known of it. */
+  prior: Distribution;
+}
 
-/** The mean over the task prefixes that have ready tasks. */
-export function readyEstimate(pool: ReadonlyPool): Estimate {
-  const { workers, prefixes, taskMs: daskMs } = pool.scheduler;
-  const { ms, distance } = DURATIONS.daskDefault;
-  const daskKnows =
-    workers.length === 0 && daskMs !== undefined && Math.abs(Math.log(daskMs / ms)) > distance;
-  const unseen = { taskMs: daskKnows ? daskMs : DURATIONS.unseenMs, remainingShare: 1, guessed: !daskKnows };
-  const active = prefixes
-    .filter((view) => view.active > 0)
-    .map((view) => ({ view, known: learnedOf(pool, view) }));
-  if (active.length === 0) return unseen;
+/** A prefix with its unfinished tasks. */
+export interface Tasks {
+  view: PrefixView;
+  known?: LearnedPrefix;
+  ready: number;
+  running: number;
+  /** No other prefix has ready tasks. */
+  isAlone: boolean;
+  /** What Dask has measured of such tasks before. */
+  daskMs?: number;
+}
 
-  const parts = active.map(({ view, known }) => ({ weight: view.active, ...estimate(pool, known, unseen) }));
-  const mean = (of: (part: Estimate) => number) =>
-    sum(parts, (part) => part.weight * of(part)) / sum(parts, ({ weight }) => weight);
-  const ownMs = mean(({ taskMs }) => taskMs);
+/** One prior, narrowed by an earlier run or the user's word, by the tasks that have finished, and by those that run. */
+export function beliefOf(pool: ReadonlyPool, tasks: Tasks): Belief {
+  const { view, known, ready } = tasks;
+  const prior = priorFor(ready + view.waiting + view.finished);
+  const finished = finishedOf(pool, tasks);
+  const started = startedOf(pool, tasks, finished?.meanMs);
+  const earlierMs = known?.taskMs ?? view.told?.ms ?? (finished ? undefined : tasks.daskMs);
+  const earlierSpread = known?.spread ?? DURATIONS.spread.usual;
+  const done = view.detail ? (known?.run?.done ?? 0) : (finished?.count ?? 0);
+  const belief = { done, prior, started, leastMs: 0, spread: earlierSpread, guessed: false };
+
+  if (!finished) {
+    const oldestMs = started[0]?.ageMs ?? 0;
+    if (earlierMs !== undefined) {
+      const earlier = { ...belief, mean: new Around(earlierMs, DURATIONS.earlierSpread) };
+      const toldBy = known?.taskMs === undefined ? view.told?.by : undefined;
+      if (chanceOfOutlier(earlier, earlierMs, oldestMs) < 0.5) return { ...earlier, toldBy };
+    }
+    return { ...belief, mean: prior, leastMs: oldestMs, guessed: true };
+  }
+
+  // The first tasks to finish are the quickest. An earlier figure stands in for the rest, unless it is far off.
+  const { count, meanMs, spread } = finished;
+  const trust = count / (count + tasks.running);
+  const soFarMs =
+    trust * meanMs + (1 - trust) * Math.min(earlierMs ?? meanMs, DURATIONS.staleFactor * meanMs);
+  belief.spread = Math.sqrt(((count - 1) * spread ** 2 + earlierSpread ** 2) / count);
+  const runningMs = sum(started, (each) => each.tasks * oneTask(belief, soFarMs).quantile(0.5, each.ageMs));
+  const median = (count * meanMs + runningMs) / (count + tasks.running);
+  return {
+    ...belief,
+    mean: new Around(median, Math.max(DURATIONS.spread.least, belief.spread) / Math.sqrt(count)),
+  };
+}
+
+/** The more tasks a prefix has, the shorter they tend to be. */
+function priorFor(tasks: number): Distribution {
+  const { leastMs, mostMs, reach } = DURATIONS.prior;
+  const longestMs = mostMs / Math.sqrt(Math.max(1, tasks));
+  return new Between(Math.min(leastMs, longestMs / reach), longestMs, reach);
+}
+
+/** The plugin times each task. Without it, the figures are our own count of busy threads and of results. */
+function finishedOf(
+  { scheduler }: ReadonlyPool,
+  { view: { detail, told }, known, isAlone }: Tasks,
+): PrefixDetail["timed"] {
+  if (detail) return detail.timed && { ...detail.timed, meanMs: Math.max(1, detail.timed.meanMs) };
+  const run = known?.run;
+  const meanMs = run && measuredMs(run);
+  // Until a task has finished, the figure is Dask's, which knows nothing of annotations.
+  if (!meanMs || (run.done === 0 && told?.by === "annotation")) return undefined;
   // Ours is too high where some results vanish before they are counted, and Dask's where one task straggles.
-  const counted = active.some(({ known }) => known?.run?.done);
+  const leastMs = Math.max(
+    1,
+    Math.min(meanMs, (isAlone && run.done > 0 && !told && scheduler.taskMs) || meanMs),
+  );
   return {
-    taskMs: Math.max(1, counted ? Math.min(ownMs, daskMs ?? ownMs) : ownMs),
-    remainingShare: mean(({ remainingShare }) => remainingShare),
-    guessed: parts.every(({ guessed }) => guessed),
+    count: Math.max(1, run.done, run.busyMs / leastMs - run.running),
+    meanMs: leastMs,
+    spread: DURATIONS.spread.usual,
   };
 }
 
-function estimate(pool: ReadonlyPool, known: LearnedPrefix | undefined, unseen: Estimate): Estimate {
-  const measured = known && observedMs(known);
-  if (measured) return { taskMs: measured, remainingShare: 0.5, guessed: false };
-  const ageMs = pool.now - (known?.run?.since ?? pool.now);
-  const believedMs = known?.taskMs ?? unseen.taskMs;
-  const { boots, margin, factor } = DURATIONS.outlasted;
-  const outlasted = ageMs > Math.max(boots * bootMsOf(pool), margin * believedMs, DURATIONS.resolutionMs);
-  const taskMs = Math.max(believedMs, (outlasted ? factor : 1) * ageMs);
-  return {
-    taskMs,
-    remainingShare: 1 - ageMs / taskMs,
-    guessed: outlasted || (known?.taskMs === undefined && unseen.guessed),
-  };
+function startedOf({ now }: ReadonlyPool, { view, known, running }: Tasks, meanMs?: number): Started[] {
+  if (running === 0) return [];
+  const agesMs = view.detail?.agesMs ?? [meanMs ? meanMs / 2 : now - (known?.run?.since ?? now)];
+  const upTo = (at: number) => Math.ceil((running * at) / agesMs.length);
+  return agesMs.map((ageMs, at) => ({ ageMs, tasks: upTo(at + 1) - upTo(at) })).filter(({ tasks }) => tasks);
 }
 
-/** The first tasks to finish are the quickest, so the last run's figure stands in for those still running. */
-function observedMs({ run, taskMs }: LearnedPrefix): number | undefined {
-  const measured = run && measuredMs(run);
-  if (!measured) return undefined;
-  const trust = run.done > 0 ? run.done / (run.done + run.running) : 1;
-  return trust * measured + (1 - trust) * (taskMs ?? measured);
+type Shape = Pick<Belief, "spread" | "prior">;
+
+function oneTask({ spread }: Shape, meanMs: number): Distribution {
+  const deviation = Math.max(DURATIONS.spread.least, spread);
+  return new Around(meanMs * Math.exp(-(deviation ** 2) / 2), deviation);
 }
 
-/** The duration of a task that waits behind ready ones of `readyMs`. */
-export const waitingMs = (known: LearnedPrefix | undefined, readyMs: number): number =>
-  (known && (observedMs(known) ?? known.taskMs)) ??
-  DURATIONS.unseenStageShare * Math.min(readyMs, DURATIONS.unseenMs);
+/** That a task of this age is unlike the others of its prefix, or that the figure for them is stale. */
+function chanceOfOutlier(shape: Shape, meanMs: number, ageMs: number): number {
+  const outlier = DURATIONS.outliers * shape.prior.chanceAbove(ageMs);
+  return outlier / (outlier + oneTask(shape, meanMs).chanceAbove(ageMs));
+}
+
+/** A quantile of the whole duration of a task that has run for `ageMs`, where its prefix has that mean. */
+export function taskMsOf(shape: Shape, meanMs: number, share: number, ageMs = 0): number {
+  const usual = ageMs > 0 ? 1 - chanceOfOutlier(shape, meanMs, ageMs) : 1;
+  return share < usual
+    ? oneTask(shape, meanMs).quantile(share / usual, ageMs)
+    : shape.prior.quantile((share - usual) / (1 - usual), ageMs);
+}
+
+export const meanMsOf = ({ mean, leastMs }: Belief, share: number): number => mean.quantile(share, leastMs);

@@ -1,94 +1,161 @@
 import { sum } from "../state.ts";
-import { SIZING } from "../tuning.ts";
-import type { Backlog } from "./backlog.ts";
 
-/** Machines that are alike. Times are from now. */
+/** Tasks that become ready together. */
+export interface Stage {
+  /** Those that have not started: how many, their mean duration, and that of the slowest in the last wave. */
+  tasks: number;
+  taskMs: number;
+  slowestMs: number;
+  /** At most this many run at once. */
+  width: number;
+  running: { tasks: number; remainingMs: number }[];
+  /** How many stages it waits for, and the places of those that wait for it. */
+  parents: number;
+  children: number[];
+}
+
+/** Machines that are used and released together. Times are from now. */
 export interface Group {
   machines: number;
   threads: number;
   readyInMs: number;
-  /** How much longer they are billed whatever we do. */
-  prepaidMs: number;
+  /** How much longer they are billed whatever we do. Absent for machines that are launched only if needed. */
+  prepaidMs?: number;
+}
+
+export interface Terms {
+  bootMs: number;
+  minimumBillMs: number;
 }
 
 export interface Forecast {
   timeMs: number;
   /** Machine time, beyond what is prepaid. */
   billMs: number;
+  /** When a ready task first finds no free thread. Until then, more machines change nothing. */
+  fullAtMs: number;
 }
 
-interface Slots {
-  threads: number;
-  freeAt: number;
+const NEVER = Number.POSITIVE_INFINITY;
+
+/** A stage under way. */
+interface Progress {
+  stage: Stage;
+  unstarted: number;
+  running: number;
+  parents: number;
 }
 
-/** When the backlog would be done on these machines, and what they would cost until then. Soonest ready first. */
-export function forecast(backlog: Backlog, fleet: Group[]): Forecast {
-  const { running, remainingMs, queued, taskMs, later } = backlog;
-  const slots = fleet.map(({ threads, readyInMs }) => ({ threads, freeAt: readyInMs }));
-  const first = [{ threads: running, freeAt: remainingMs }, ...withoutFirst(slots, running)];
-  let timeMs = Math.max(running > 0 ? remainingMs : 0, finishTime(queued, taskMs, first));
+/** Tasks of one stage that end together. */
+interface Batch {
+  of: Progress;
+  tasks: number;
+  endMs: number;
+}
 
-  // Each group is needed until the last stage that is wide enough to reach it.
-  const neededUntil = fleet.map(() => timeMs);
-  for (const stage of later) {
-    const start = timeMs;
-    const usable = onlyFirst(slots, stage.width).map(({ threads, freeAt }) => ({
+/** Plays the stages through on these machines, which have the soonest ready first. */
+export function forecast(stages: Stage[], fleet: Group[], terms: Terms): Forecast {
+  const meter = new Meter(fleet, terms);
+  const allThreads = sum(fleet, (group) => group.threads);
+  const all = stages.map((stage) => ({ stage, unstarted: stage.tasks, running: 0, parents: stage.parents }));
+  const ready = all.filter(({ parents, unstarted }) => parents === 0 && unstarted > 0);
+  /** The next to end is last. */
+  const batches: Batch[] = [];
+  let [now, busy, threads, joined, fullAtMs] = [0, 0, 0, 0, NEVER];
+
+  function start(of: Progress, tasks: number, ms: number): void {
+    if (tasks <= 0) return;
+    const endMs = now + ms;
+    let at = batches.length;
+    for (; at > 0 && (batches[at - 1] as Batch).endMs < endMs; at--) batches[at] = batches[at - 1] as Batch;
+    batches[at] = { of, tasks, endMs };
+    of.running += tasks;
+    busy += tasks;
+  }
+
+  function end({ of, tasks }: Batch): void {
+    of.running -= tasks;
+    busy -= tasks;
+    if (of.running + of.unstarted > 0) return;
+    for (const at of of.stage.children) {
+      const child = all[at] as Progress;
+      if (--child.parents === 0) ready.push(child);
+    }
+  }
+
+  function fillThreads(): void {
+    for (let at = 0; at < ready.length; at++) {
+      const next = ready[at] as Progress;
+      const { taskMs, slowestMs, width } = next.stage;
+      const wanted = Math.min(next.unstarted, width - next.running);
+      const tasks = Math.min(wanted, threads - busy);
+      if (tasks > 0) {
+        // These threads take their share of the stage in one go, so that a forecast's cost does not grow with it.
+        const waves = Math.max(1, Math.floor(next.unstarted / Math.min(width, allThreads)));
+        next.unstarted -= tasks * waves;
+        const slowest = next.unstarted === 0 ? 1 : 0;
+        start(next, tasks - slowest, waves * taskMs);
+        start(next, slowest, (waves - 1) * taskMs + slowestMs);
+        if (slowest) ready.splice(at--, 1);
+      }
+      if (wanted > 0 && tasks < wanted) {
+        fullAtMs = Math.min(fullAtMs, now);
+        return;
+      }
+    }
+  }
+
+  const nextEndMs = () => (batches.length > 0 ? (batches[batches.length - 1] as Batch).endMs : NEVER);
+  const nextJoinMs = () => (joined < fleet.length ? (fleet[joined] as Group).readyInMs : NEVER);
+  for (const each of all)
+    for (const { tasks, remainingMs } of each.stage.running) start(each, tasks, remainingMs);
+  while (now < NEVER) {
+    while (nextJoinMs() <= now) threads += (fleet[joined++] as Group).threads;
+    while (nextEndMs() <= now) end(batches.pop() as Batch);
+    fillThreads();
+    meter.use(busy, now);
+    if (busy === 0 && ready.length === 0) break;
+    now = Math.min(nextEndMs(), ready.length > 0 ? nextJoinMs() : NEVER);
+  }
+  return { timeMs: now, billMs: meter.billMs, fullAtMs };
+}
+
+/** Bills each group while the busy threads reach it. Through a gap it stays, or boots again, whichever costs less. */
+class Meter {
+  billMs = 0;
+  readonly #terms: Terms;
+  readonly #fleet: { machines: number; threads: number; paidUntil: number }[];
+  /** The groups in use, and their threads. */
+  #groups = 0;
+  #threads = 0;
+
+  constructor(fleet: Group[], terms: Terms) {
+    this.#terms = terms;
+    this.#fleet = fleet.map(({ machines, threads, prepaidMs = -NEVER }) => ({
+      machines,
       threads,
-      freeAt: Math.max(freeAt, start),
+      paidUntil: prepaidMs,
     }));
-    timeMs = Math.max(start, finishTime(stage.tasks, stage.taskMs, usable));
-    usable.forEach(({ threads }, at) => {
-      const group = fleet[at];
-      const share = group?.threads
-        ? Math.ceil((threads / group.threads) * group.machines) / (group.machines || 1)
-        : 0;
-      neededUntil[at] = (neededUntil[at] ?? 0) + (timeMs - start) * share;
-    });
   }
-  const billMs = fleet.reduce(
-    (bill, { machines, prepaidMs }, at) => bill + machines * Math.max(0, (neededUntil[at] ?? 0) - prepaidMs),
-    0,
-  );
-  return { timeMs, billMs };
-}
 
-function onlyFirst(slots: Slots[], threads: number): Slots[] {
-  let left = threads;
-  return slots.map((slot) => {
-    const taken = Math.min(slot.threads, left);
-    left -= taken;
-    return { threads: taken, freeAt: slot.freeAt };
-  });
-}
-
-const withoutFirst = (slots: Slots[], threads: number): Slots[] =>
-  onlyFirst(slots, threads).map((taken, at) => ({
-    threads: (slots[at]?.threads ?? 0) - taken.threads,
-    freeAt: taken.freeAt,
-  }));
-
-/** Tasks are whole, so they run in waves: each thread takes the next one as it comes free. */
-function finishTime(tasks: number, taskMs: number, all: Slots[]): number {
-  if (tasks <= 0) return 0;
-  const slots = all.filter(({ threads }) => threads > 0).sort((a, b) => a.freeAt - b.freeAt);
-  // As a fluid first, which is never too late, then on to each next end of a wave.
-  let time = Number.POSITIVE_INFINITY;
-  let [threads, lostMs] = [0, 0];
-  for (const slot of slots) {
-    if (slot.freeAt >= time) break;
-    threads += slot.threads;
-    lostMs += slot.threads * slot.freeAt;
-    time = (tasks * taskMs + lostMs) / threads;
+  use(busy: number, now: number): void {
+    const launchMs = now - this.#terms.bootMs;
+    while (busy > this.#threads) {
+      const group = this.#fleet[this.#groups];
+      if (!group) return;
+      this.#groups++;
+      this.#threads += group.threads;
+      if (launchMs <= group.paidUntil) continue;
+      group.paidUntil = launchMs + this.#terms.minimumBillMs;
+      this.billMs += group.machines * this.#terms.minimumBillMs;
+    }
+    while (this.#groups > 0) {
+      const group = this.#fleet[this.#groups - 1];
+      if (!group || busy > this.#threads - group.threads) return;
+      this.#groups--;
+      this.#threads -= group.threads;
+      this.billMs += group.machines * Math.max(0, now - group.paidUntil);
+      group.paidUntil = Math.max(group.paidUntil, now);
+    }
   }
-  if (tasks > SIZING.distinctWaves * threads) return time + taskMs / 2;
-  const wavesOf = ({ freeAt }: Slots) => Math.max(0, Math.floor((time - freeAt) / taskMs + 1e-6));
-  for (
-    let step = 0;
-    step <= slots.length && sum(slots, (slot) => slot.threads * wavesOf(slot)) < tasks;
-    step++
-  ) {
-    time = Math.min(...slots.map((slot) => slot.freeAt + (wavesOf(slot) + 1) * taskMs));
-  }
-  return time;
 }

@@ -3,34 +3,19 @@ import { capacityOf } from "../../policy/size.ts";
 import { bootMsOf, type ReadonlyPool } from "../pools/pool.ts";
 import { sum } from "../state.ts";
 import { IDLE, PRIORITIES } from "../tuning.ts";
-import { readyEstimate } from "./durations.ts";
 
 // Whether more work is to be expected for an unused machine. `rank` is its place in the fleet.
 
-/** The last task has only just ended, so the client may be about to submit more. */
-export function isBetweenSteps({ wholeScheduler, experience: { step }, now }: ReadonlyPool): boolean {
-  return wholeScheduler.readyTasks === 0 && step !== undefined && now - step.seenAt <= IDLE.betweenCallsMs;
-}
-
-/** How long it waits in any idle gap, unless earlier ones show that the job has ended. */
+/** How long it waits in any idle gap. */
 export function leastWaitMs(pool: ReadonlyPool, rank: number, unusedMs: number): number {
   const { plan, experience, now } = pool;
-  const bootMs = bootMsOf(pool);
-  const alike = pastGaps(pool, rank).filter(({ isAlike }) => isAlike);
-  if (alike.length > 0 && alike.every(({ lengthMs }) => lengthMs > IDLE.jobEndBoots * bootMs))
-    return IDLE.betweenCallsMs;
+  const { step, kinds } = experience;
   // A step that began after the machine fell idle shows a program that is going on, likely to a wide step again.
-  const { step } = experience;
   const goesOn = step && step.since >= now - unusedMs && now - step.seenAt <= IDLE.betweenCallsMs;
-  const boots = goesOn ? 1 : IDLE.firstGapBoots * Math.min(1, (PRIORITIES[plan.priority].spares / rank) ** 2);
-  return Math.max(IDLE.betweenCallsMs, boots * bootMs, lastWaveMs(pool));
-}
-
-/** A stage's last wave leaves some machines idle early. If it is short, they wait to see what follows it. */
-function lastWaveMs(pool: ReadonlyPool): number {
-  if (pool.scheduler.readyTasks === 0) return 0;
-  const waveMs = readyEstimate(pool).taskMs + IDLE.betweenCallsMs;
-  return waveMs <= IDLE.shortWaveBoots * bootMsOf(pool) ? waveMs : 0;
+  const hasGaps = kinds.some(({ workCameBack }) => workCameBack);
+  const spares = Math.max(PRIORITIES[plan.priority].spares, hasGaps ? 1 : 0);
+  const boots = goesOn ? 1 : IDLE.spareBoots * Math.min(1, (spares / rank) ** 2);
+  return Math.max(IDLE.betweenCallsMs, boots * bootMsOf(pool));
 }
 
 interface Gap {

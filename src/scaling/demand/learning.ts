@@ -2,7 +2,7 @@ import { shortHash } from "../../policy/hash.ts";
 import { MINUTE } from "../../policy/units.ts";
 import type { PrefixView, SchedulerView } from "../observation.ts";
 import { type Burst, type Experience, type LearnedPrefix, type State, sum } from "../state.ts";
-import { DURATIONS, LEARNING } from "../tuning.ts";
+import { DURATIONS, IDLE, LEARNING } from "../tuning.ts";
 
 type Run = NonNullable<LearnedPrefix["run"]>;
 
@@ -82,6 +82,7 @@ export function learn(
   known: Experience,
   scheduler: SchedulerView,
   elapsed: Elapsed,
+  bootMs: number,
   now: number,
 ): Experience {
   const { ms, isWatched, wasUnreachable, workedUnseen } = elapsed;
@@ -89,7 +90,9 @@ export function learn(
   const before = teaches ? known : without(ms, known, scheduler, wasUnreachable);
   const stepMs = teaches ? Math.max(0, ms) : 0;
   const running = runningTasksOf(scheduler);
-  const prefixes = learnPrefixes(before.kinds, scheduler, { now, stepMs, running });
+  const cameBack = scheduler.readyTasks > 0 && known.lastLook?.readyTasks === 0;
+  const kinds = cameBack ? afterGap(before.kinds, bootMs, now) : before.kinds;
+  const prefixes = learnPrefixes(kinds, scheduler, { now, stepMs, running });
   const starts = prefixes.flatMap(({ run }) => run?.since ?? []);
   return {
     kinds: prefixes,
@@ -99,6 +102,13 @@ export function learn(
   };
 }
 
+/** Marks the prefix that ended last, if the gap since was one that a machine could have waited through. */
+function afterGap(prefixes: LearnedPrefix[], bootMs: number, now: number): LearnedPrefix[] {
+  const endedAt = Math.max(...prefixes.map(({ measuredAt = 0 }) => measuredAt));
+  if (now - endedAt <= IDLE.betweenCallsMs || now - endedAt > bootMs) return prefixes;
+  return prefixes.map((each) => (each.measuredAt === endedAt ? { ...each, workCameBack: true } : each));
+}
+
 interface Interval {
   now: number;
   stepMs: number;
@@ -106,8 +116,13 @@ interface Interval {
 }
 
 /** A task's mean duration is the thread time spent on its prefix, over the tasks done. Unfinished ones count half. */
-export const measuredMs = ({ busyMs, done, running, daskMs }: Run): number | undefined =>
-  done > 0 && busyMs > 0 ? busyMs / (done + running / 2) : daskMs;
+export const measuredMs = ({ busyMs, done, running, daskMs, timedMs }: Run): number | undefined =>
+  timedMs ?? (done > 0 && busyMs > 0 ? busyMs / (done + running / 2) : daskMs);
+
+export const widthIn = ({ width, tasks = 0 }: Run): Pick<LearnedPrefix, "width" | "wasAllReady"> => ({
+  width: width || undefined,
+  wasAllReady: width >= tasks || undefined,
+});
 
 /**
  * Where a client releases each result at once, we count none. Dask's figure then serves, once it is below the
@@ -118,6 +133,13 @@ function averagedByDask({ since, daskMs }: Run, { taskMs }: SchedulerView, now: 
   return Math.ceil((1 - LEARNING.daskWeight) * (daskMs ?? taskMs) + LEARNING.daskWeight * taskMs);
 }
 
+/** A measured duration replaces the user's word, until the user says something new of that very prefix. */
+function asTold(prefix: LearnedPrefix, view: PrefixView | undefined): LearnedPrefix {
+  const told = view?.told;
+  const namesIt = told?.by === "annotation" || told?.by === "default-task-durations";
+  return namesIt && told.ms !== prefix.toldMs ? { ...prefix, taskMs: undefined, toldMs: told.ms } : prefix;
+}
+
 function learnPrefixes(
   known: LearnedPrefix[],
   scheduler: SchedulerView,
@@ -125,16 +147,18 @@ function learnPrefixes(
 ): LearnedPrefix[] {
   const views = new Map(scheduler.prefixes.map((view) => [keyOf(view), view]));
   const active = scheduler.workers.length > 0 ? sum(scheduler.prefixes, (view) => view.active) : 0;
-  const unknown = [...views].filter(
-    ([name, view]) => active > 0 && view.active > 0 && !known.some((prefix) => prefix.name === name),
-  );
+  const hasRun = (view?: PrefixView) => view && ((active > 0 && view.active > 0) || view.detail?.timed);
+  const names = new Set(known.map(({ name }) => name));
+  const unknown = [...views].filter(([name, view]) => hasRun(view) && !names.has(name));
   const prefixes = [
     ...known,
     ...unknown.slice(0, LEARNING.mostPrefixes).map(([name]): LearnedPrefix => ({ name })),
-  ].map((prefix): LearnedPrefix => {
-    const view = views.get(prefix.name);
+  ].map((before): LearnedPrefix => {
+    const view = views.get(before.name);
+    const prefix = asTold(before, view);
     const share = view && active > 0 ? (running * view.active) / active : 0;
-    if (!prefix.run && (!view || share === 0)) return prefix;
+    if (!prefix.run && share === 0 && !view?.detail?.timed) return prefix;
+    const { ready = view?.active ?? 0, timed } = view?.detail ?? {};
     const last: Run = prefix.run ?? {
       since: now,
       busyMs: 0,
@@ -149,20 +173,28 @@ function learnPrefixes(
       busyMs: Math.round(last.busyMs + last.running * stepMs),
       done: last.done + Math.max(0, finished - last.finished),
       width: share > 0 ? Math.max(last.width, scheduler.readyTasks) : last.width,
+      tasks: Math.max(last.tasks ?? 0, (view?.waiting ?? 0) + (view?.detail ? ready : scheduler.readyTasks)),
+      timedMs: timed ? Math.ceil(timed.meanMs) : last.timedMs,
       finished,
       running: Math.round(share * 100) / 100,
       daskMs: share > 0 ? averagedByDask(last, scheduler, now) : last.daskMs,
     };
-    if (view && view.active + view.waiting > 0) return { ...prefix, run };
+    if (view && ready + view.waiting > 0) return { ...prefix, run };
     // Results that were released between two polls were never counted. With none counted out of many, the
     // scheduler forgets them as they finish.
     const done = Math.max(run.done, last.done + last.running);
-    const counted = run.done > 0 || run.width <= Math.ceil(last.running);
+    const counted = run.timedMs !== undefined || run.done > 0 || run.width <= Math.ceil(last.running);
     const taskMs = counted ? measuredMs({ ...run, done }) : run.daskMs;
+    const tasks = view?.detail ? run.done : Math.round(run.busyMs / (taskMs || run.busyMs || 1));
     return {
       name: prefix.name,
+      workCameBack: prefix.workCameBack,
+      spread: timed && Math.round(100 * timed.spread) / 100,
+      refilledTo: tasks > 2 * run.tasks ? tasks : undefined,
       taskMs: taskMs === undefined ? prefix.taskMs : Math.ceil(taskMs),
-      width: run.width,
+      ...widthIn(run),
+      measuredAt: taskMs === undefined ? prefix.measuredAt : now,
+      toldMs: prefix.toldMs,
     };
   });
   return [...prefixes.filter(({ run }) => run), ...prefixes.filter(({ run }) => !run)].slice(
@@ -204,11 +236,11 @@ function learnBursts(
   }
   const earlier = bursts.slice(0, -1);
   const open = { ...last, busyMs: last.busyMs + (lastLook?.running ?? 0) * stepMs };
-  if (readyTasks > LEARNING.newBurstWidth * last.width)
+  if (tasks > last.tasks && readyTasks > LEARNING.newBurstWidth * last.width)
     return [...earlier, { ...open, end: now }, begun].slice(-LEARNING.mostBursts);
   // It ends when half of the threads that it could use have nothing to do.
   const threads = sum(workers, (worker) => worker.threads);
-  const end = readyTasks <= Math.min(last.width, threads) / 2 ? now : undefined;
+  const end = tasks === readyTasks && readyTasks <= Math.min(last.width, threads) / 2 ? now : undefined;
   return [
     ...earlier,
     { ...open, end, width: Math.max(last.width, readyTasks), tasks: Math.max(last.tasks, tasks) },

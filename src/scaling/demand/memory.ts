@@ -4,9 +4,8 @@ import type { DemandCause } from "../causes.ts";
 import { servingSize } from "../pools/counts.ts";
 import { bootMsOf, type ReadonlyPool } from "../pools/pool.ts";
 import { mustGo, sinceWhen, sum } from "../state.ts";
-import { SIZING } from "../tuning.ts";
-import { type Backlog, submittedOf, workMsOf } from "./backlog.ts";
-import { isBetweenSteps } from "./idle-gaps.ts";
+import { IDLE, SIZING } from "../tuning.ts";
+import type { Backlog } from "./backlog.ts";
 
 /** The machines whose memory is needed for the held data, and for that of a shuffle that is about to start. */
 export function forData(pool: ReadonlyPool, backlog?: Backlog) {
@@ -34,8 +33,7 @@ export function forData(pool: ReadonlyPool, backlog?: Backlog) {
   const fullSince = sinceWhen(full, memory.fullSince, now);
   // A job that ends within a boot may take its data with it, so it gets that long to do so.
   const bootMs = bootMsOf(pool);
-  const endsSoon =
-    isBetweenSteps(pool) || (backlog && workMsOf(submittedOf(backlog)) < backlog.running * bootMs);
+  const endsSoon = hasJustEnded(pool) || (backlog && backlog.workMs < backlog.running * bootMs);
   const mayPass = endsSoon && bytes === 0 && !pool.machines.some(mustGo) && now - (fullSince ?? now) < bootMs;
   const cause: DemandCause =
     bytes > 0
@@ -43,3 +41,7 @@ export function forData(pool: ReadonlyPool, backlog?: Backlog) {
       : { kind: "data", heldBytes, machines: roomy };
   return { machines: full && !mayPass ? roomy : Math.min(roomy, present), cause, fullSince };
 }
+
+/** The client may be about to release its results. */
+const hasJustEnded = ({ wholeScheduler, experience: { step }, now }: ReadonlyPool): boolean =>
+  wholeScheduler.readyTasks === 0 && step !== undefined && now - step.seenAt <= IDLE.betweenCallsMs;

@@ -10,8 +10,9 @@ export function isTrusted({ name, image = "" }: { name: string; image?: string }
   const { provenAt, bootedImage } = memoryOf({ ...state }, name);
   // An earlier release noted that a pool had booted, but not from what.
   if (provenAt !== undefined && bootedImage === undefined) return true;
-  // No worker is launched until our scheduler answers, and by then its image has booted.
-  return bootedIn(state).includes(image) || schedulerMachineOf(state)?.image === image;
+  // A scheduler of ours counts from its first answer, before the decision has noted it.
+  const answered = state.scheduler?.id === undefined ? undefined : schedulerMachineOf(state);
+  return bootedIn(state).includes(image) || answered?.image === image;
 }
 
 /** Until an image has booted, how many of `wanted` may be launched now. A typo then bills only a few machines. */

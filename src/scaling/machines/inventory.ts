@@ -19,7 +19,8 @@ import { newMachine } from "./life-cycle.ts";
 export function isListingDue(state: State, now: number, cheap: boolean): boolean {
   // Only a listing tells where a new scheduler is.
   const scheduler = schedulerMachineOf(state);
-  if (cheap && scheduler && !scheduler.listensAt) return true;
+  if (scheduler && !scheduler.listensAt && (cheap || now - scheduler.launchedAt < LISTINGS.forAddressMs))
+    return true;
   const inDoubt =
     state.launches.length > 0 ||
     (state.machines.length > 0 && state.sightedSince === undefined) ||

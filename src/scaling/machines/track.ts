@@ -64,7 +64,10 @@ function join(machine: Machine, memory: PoolMemory, wasWatched: boolean, now: nu
   if (machine.state === "booting") transition(machine, { to: "ready" });
   noteJoin(machine, memory, now);
   if (!wasWatched || (machine.emptySince === undefined && machine.idleSince === undefined)) return;
-  const [took, weight] = [now - machine.launchedAt, LEARNING.bootWeight];
+  const took = now - machine.launchedAt;
+  // The figure of another cluster, or of another kind of machine, yields at once.
+  const weight = memory.bootMeasured?.build === machine.build ? LEARNING.bootWeight : 1;
+  memory.bootMeasured = { at: now, build: machine.build };
   memory.bootMs = Math.round(took * weight + (memory.bootMs ?? took) * (1 - weight));
 }
 

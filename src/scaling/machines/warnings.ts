@@ -49,8 +49,11 @@ export function watchIdleData(
   now: number,
 ): Alert | undefined {
   const { machines } = withoutScheduler(state);
-  const isIdle = poll.scheduler.readyTasks === 0 && !workedUnseen && machines.length > minimum;
-  const heldBytes = isIdle ? sum(machines.flatMap(poll.workersOf), (worker) => worker.heldBytes) : 0;
+  const holders = machines.length > minimum ? machines.flatMap(poll.workersOf) : [];
+  // With no client, only such data keeps a scheduler of ours from stopping.
+  if (poll.schedulerWorker && poll.scheduler.report?.clients === 0) holders.push(poll.schedulerWorker);
+  const isIdle = poll.scheduler.readyTasks === 0 && !workedUnseen;
+  const heldBytes = isIdle ? sum(holders, (worker) => worker.heldBytes) : 0;
   state.hoardingSince = heldBytes > 0 ? (state.hoardingSince ?? now) : undefined;
   const since = state.hoardingSince ?? now;
   return now - since < ALERTS.idleDataMs ? undefined : { kind: "idle-data", since, heldBytes };

@@ -16,6 +16,8 @@ export interface Growth {
   waitMs: number;
   /** No shuffle waits longer than this: one boot, and a margin. */
   longestMs: number;
+  /** The name that a worker on the scheduler's own machine has. */
+  schedulerWorker?: string;
 }
 
 export function growthOf(spec: Spec, state: State, now: number): Growth {
@@ -41,6 +43,7 @@ export function growthOf(spec: Spec, state: State, now: number): Growth {
     intervalMs: spec.pools[0].plan.intervalMs,
     waitMs: Math.max(now, ...dueAt) - now,
     longestMs: Math.max(0, ...pools.map(longestOf)),
+    schedulerWorker: state.scheduler?.machine,
   };
 }
 

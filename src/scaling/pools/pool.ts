@@ -24,7 +24,9 @@ export interface Poll {
   /** What is one pool's to see, and the whole. */
   scheduler: SchedulerView;
   wholeScheduler: SchedulerView;
+  /** Those on no worker machine of ours. The one beside a scheduler that we launched is among them. */
   foreignWorkers: Worker[];
+  schedulerWorker?: Worker;
   allMachines: readonly Machine[];
   workersOf(machine: Machine): Worker[];
 }
@@ -67,7 +69,8 @@ export function pollOf(scheduler: SchedulerView, state: State): Poll {
   const ids = [...allMachines.map(({ id }) => id), ...Object.keys(state.ended)];
   const { byMachine, foreign: foreignWorkers } = groupByMachine(scheduler.workers, ids);
   const workersOf = ({ id }: Machine) => byMachine.get(id) ?? [];
-  return { scheduler, wholeScheduler: scheduler, foreignWorkers, allMachines, workersOf };
+  const schedulerWorker = foreignWorkers.find(({ name }) => name === state.scheduler?.machine);
+  return { scheduler, wholeScheduler: scheduler, foreignWorkers, schedulerWorker, allMachines, workersOf };
 }
 
 export const bootMsOf = ({ memory, timing }: Pick<Pool, "memory" | "timing">): number =>

@@ -4,6 +4,7 @@ import { because } from "../explain.ts";
 import { holdBefore, mayAllClose } from "../holds.ts";
 import { tryDrain } from "../machines/drain.ts";
 import { cancelBoot, isUnjoined } from "../machines/terminate.ts";
+import { hasWaitingTasks } from "../observation.ts";
 import { hasIdled, isServing, type Machine, sinceWhen, sum } from "../state.ts";
 import { roundOff, servingSize, weightOf } from "./counts.ts";
 import type { PolledPool } from "./pool.ts";
@@ -40,6 +41,10 @@ export function shrink(pool: PolledPool, target: Target): Result[] {
   }
   const mayGo = (each: Machine) =>
     each.state === "ready" && each.idleSince !== undefined && !holdOn(each, each.idleSince);
+  // A graph's forecast wavers, and a boot that is cancelled and launched again is paid for twice.
+  const isGraph = hasWaitingTasks(pool.scheduler);
+  const isFreeSpare = ({ state, hold }: Machine) =>
+    isGraph && state === "booting" && hold?.kind === "paid-for";
   let readyOneGoes: boolean | undefined;
   function causeToRelease(machine: Machine): Cause | undefined {
     const isBooting = machine.state === "booting";
@@ -48,7 +53,7 @@ export function shrink(pool: PolledPool, target: Target): Result[] {
       isBooting || afterMs ? surplusSince : (machine.idleSince ?? (eager ? surplusSince : undefined));
     machine.hold = holdOn(machine, since);
     // No ready machine goes while a booting one stays.
-    if (isBooting && machine.hold?.kind !== "custom-logic") {
+    if (isBooting && machine.hold?.kind !== "custom-logic" && !isFreeSpare(machine)) {
       readyOneGoes ??= serving.some(mayGo);
       if (readyOneGoes) machine.hold = undefined;
     }
@@ -62,7 +67,7 @@ export function shrink(pool: PolledPool, target: Target): Result[] {
     const causes = [...target.causes];
     if (left <= target.ceiling) {
       const cause = after >= wanted && causeToRelease(machine);
-      if (!cause && after >= wanted && machine.unusable) left = after;
+      if (!cause && after >= wanted && (machine.unusable || isFreeSpare(machine))) left = after;
       if (!cause) continue;
       causes.unshift(cause);
     }

@@ -80,8 +80,15 @@ function viewOf(pool: PolledPool, needs: Need[], restricted: Need[]): SchedulerV
       : scheduler.readyTasks - assignedTo(scheduler.workers);
   const less = (tasks: number, name: string, part: "ready" | "waiting") =>
     Math.max(0, tasks - sum(restricted, (need) => entryOf(need[part], name) ?? 0));
-  const prefixes = scheduler.prefixes.map(({ name, active, waiting, finished }) => {
-    return { name, finished, active: less(active, name, "ready"), waiting: less(waiting, name, "waiting") };
+  const prefixes = scheduler.prefixes.map(({ name, active, waiting, ...rest }) => {
+    const detail = rest.detail && { ...rest.detail, ready: less(rest.detail.ready, name, "ready") };
+    return {
+      ...rest,
+      name,
+      detail,
+      active: less(active, name, "ready"),
+      waiting: less(waiting, name, "waiting"),
+    };
   });
   // Dask gives open tasks to any worker. Those that wait at another pool's are stolen by a new machine.
   const others = pool.allMachines.filter((machine) => machine.pool).flatMap(pool.workersOf);
