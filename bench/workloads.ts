@@ -1,3 +1,4 @@
+import type { Cloud } from "../src/simulation/job.ts";
 /** A phase submits its tasks under its own name, waits for their results, then pauses. */
 export interface Phase {
   name: string;
@@ -7,13 +8,6 @@ export interface Phase {
   slowEvery?: number;
   slowSeconds?: number;
   pause?: number;
-}
-
-export interface Cloud {
-  threads: number;
-  bootSeconds: number;
-  minimumBilledSeconds: number;
-  maximum: number;
 }
 
 /** One worker a machine. Every run starts from zero machines. */
@@ -40,9 +34,10 @@ export const durationsOf = ({ tasks, seconds, slowEvery, slowSeconds = seconds }
     slowEvery && (index + 1) % slowEvery === 0 ? slowSeconds : seconds,
   );
 
-/** The settings of Dask's `Adaptive` that we compare with. */
+/** The settings of Dask's `Adaptive` that we compare with. The last are those that Coiled gives it. */
 export const ADAPTIVE_SETTINGS = {
-  defaults: { waitCount: 3, targetSeconds: 5 },
-  patient: { waitCount: 45, targetSeconds: 5 },
-  "patient-45s": { waitCount: 45, targetSeconds: 45 },
+  defaults: { waitCount: 3, targetSeconds: 5, intervalSeconds: 1 },
+  patient: { waitCount: 45, targetSeconds: 5, intervalSeconds: 1 },
+  "patient-45s": { waitCount: 45, targetSeconds: 45, intervalSeconds: 1 },
+  coiled: { waitCount: 24, targetSeconds: 180, intervalSeconds: 5 },
 };

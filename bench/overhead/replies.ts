@@ -67,6 +67,9 @@ function report(world: World) {
   const learnedMs = finished > 0 ? world.taskMs : null;
   const busy = [...workers.values()].filter(({ tasks }) => tasks.length > 0);
   const need = { resources: {}, bound: false, waiting: {}, memoryBytes: 0, taskMs: learnedMs };
+  const agesMs = Array.from({ length: Math.min(8, running) }, (_, at) => (world.taskMs * (7 - at)) / 8);
+  const timed = learnedMs && { count: finished, meanMs: learnedMs, spread: 0.2 };
+  const detail = { ready: readyTasks, running, agesMs, timed, after: [] };
   return {
     needs: readyTasks > 0 ? [{ ...need, kinds: { [PREFIX]: readyTasks }, assigned: running }] : [],
     clients: readyTasks > 0 ? 1 : 0,
@@ -75,6 +78,7 @@ function report(world: World) {
       assigned: Object.fromEntries(busy.map(({ address, tasks }) => [address, tasks.length])),
       pinned: [],
       prefixes: readyTasks > 0 ? { [PREFIX]: { queued, processing: running, finished } } : {},
+      details: readyTasks > 0 ? { [PREFIX]: detail } : {},
       readyTasks,
       taskMs: readyTasks > Math.max(1, workers.size * THREADS) ? (learnedMs ?? DASK_GUESS_MS) : null,
       idleSince,

@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import type { Receipt } from "../../src/api/receipts.ts";
+import { Api, take } from "../../src/client/api.ts";
 import { Host } from "../../src/local/machines/host.ts";
 import { localHardware, localMachines } from "../../src/local/machines/machines.ts";
 import { startLocal } from "../../src/local/service.ts";
@@ -8,7 +10,7 @@ import { SECOND } from "../../src/policy/units.ts";
 import type { Cluster } from "../../src/reconcile/records.ts";
 import { randomId } from "../../src/shared/system.ts";
 import { ADAPTIVE_SETTINGS } from "../workloads.ts";
-import type { Case } from "./cases.ts";
+import { type Case, DOUBLED } from "./cases.ts";
 import { startScript } from "./script.ts";
 
 /** Where an autoscaler works. */
@@ -27,23 +29,30 @@ const policyFor = ({ cloud }: Case, address: string, scaling = {}) => ({
   scaling: { maximum: `${cloud.maximum} machines`, ...scaling },
 });
 
-export function startAutoscaler(one: Case, setup: TrialSetup): Promise<void> {
+type ReadReceipts = () => Promise<Receipt[]>;
+
+export function startAutoscaler(one: Case, setup: TrialSetup): Promise<ReadReceipts | undefined> {
   const adaptive = Object.entries(ADAPTIVE_SETTINGS).find(([name]) => name === one.setting)?.[1];
   return adaptive ? startAdaptive(one, setup, adaptive) : startOurs(one, setup);
 }
 
-async function startOurs(one: Case, { address, dataDir, python, note, onStop }: TrialSetup): Promise<void> {
+async function startOurs(
+  one: Case,
+  { address, dataDir, python, note, onStop }: TrialSetup,
+): Promise<ReadReceipts> {
   const say = (message: string, { type }: Record<string, unknown> = {}) =>
     note(type ? `${type}: ${message}` : message);
   const bootDelayMs = one.cloud.bootSeconds * SECOND;
   const service = await startLocal({ port: 0, dataDir, python, bootDelayMs, log: { info: say, warn: say } });
   onStop(service.stop);
-  const response = await fetch(`${service.url}/v1/clusters/bench`, {
-    method: "PUT",
-    headers: { authorization: `Bearer ${service.token}`, "content-type": "application/json" },
-    body: JSON.stringify(policyFor(one, address, { priority: one.setting })),
-  });
-  if (!response.ok) throw new Error(`the policy was refused: ${await response.text()}`);
+  const api = new Api(({ path, headers, ...call }) =>
+    fetch(service.url + path, { ...call, headers: { ...headers, authorization: `Bearer ${service.token}` } }),
+  );
+  await api.put(
+    "bench",
+    policyFor(one, address, { priority: one.setting === DOUBLED ? "balanced" : one.setting }),
+  );
+  return () => take(api.jobs("bench", { estimates: one.setting === "balanced" }));
 }
 
 /** `Adaptive` decides, and local mode's launcher carries it out, so that both sides get the same machines. */
@@ -51,7 +60,7 @@ async function startAdaptive(
   one: Case,
   setup: TrialSetup,
   setting: typeof ADAPTIVE_SETTINGS.defaults,
-): Promise<void> {
+): Promise<undefined> {
   const { address, dataDir, python, note, fail, onStop } = setup;
   const policy = parsePolicy(policyFor(one, address));
   const cluster = { name: "bench", id: randomId(), policy, hardware: localHardware(policy) } as Cluster;
@@ -62,6 +71,7 @@ async function startAdaptive(
     maximum: one.cloud.maximum,
     wait_count: setting.waitCount,
     target_duration: `${setting.targetSeconds}s`,
+    interval: `${setting.intervalSeconds}s`,
   };
   const script = startScript(python, [
     join(import.meta.dirname, "adaptive.py"),

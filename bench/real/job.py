@@ -29,6 +29,20 @@ def sleep_through(client: Client, phases: list[dict[str, Any]]) -> None:
         time.sleep(phase["pause"])
 
 
+def sleep_after(seconds: float, *parents: None) -> None:
+    time.sleep(seconds)
+
+
+def sleep_as_graph(client: Client, tasks: list[dict[str, Any]]) -> None:
+    keys = [f"{task['prefix']}-{index}" for index, task in enumerate(tasks)]
+    graph = {
+        key: (sleep_after, task["seconds"], *(keys[parent] for parent in task["parents"]))
+        for key, task in zip(keys, tasks)
+    }
+    inputs = {parent for task in tasks for parent in task["parents"]}
+    client.get(graph, [key for index, key in enumerate(keys) if index not in inputs])
+
+
 def main() -> None:
     address, start_log, job = sys.argv[1], sys.argv[2], json.loads(sys.stdin.readline())
     if "computation" in job:
@@ -45,6 +59,8 @@ def main() -> None:
         submitted = time.time()
         if "computation" in job:
             COMPUTATIONS[job["computation"]]()
+        elif "graph" in job:
+            sleep_as_graph(client, job["graph"])
         else:
             sleep_through(client, job["phases"])
         print(json.dumps({"submittedAt": submitted * 1000, "finishedAt": time.time() * 1000}), flush=True)

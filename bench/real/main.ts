@@ -2,47 +2,66 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { Command, Option } from "commander";
 import { messageOf } from "../../src/policy/problems.ts";
+import { tracesFor, withTraceOptions } from "../traces.ts";
 import { CLOUD } from "../workloads.ts";
-import { caseOf, computes, SETTINGS, WORKLOAD_NAMES } from "./cases.ts";
+import { caseOf, computes, DOUBLED, SETTINGS, WORKLOAD_NAMES } from "./cases.ts";
 import { enterEnvironment } from "./environment.ts";
-import { positive } from "./flags.ts";
+import { positive, positives } from "./flags.ts";
 import { runPaced } from "./pacing.ts";
 import { plot } from "./plot.ts";
 import { report } from "./report.ts";
-import { billOf, merged, type Result } from "./results.ts";
+import { billOf, byBoot, merged, type Result } from "./results.ts";
 import { runCase } from "./trial.ts";
 
-const options = new Command("npm run bench --")
+const command = withTraceOptions(new Command("npm run bench --"))
   .description("Compares this autoscaler with Dask's Adaptive, on real Dask.")
   .addOption(new Option("--workloads <names...>", "run only these").choices(WORKLOAD_NAMES))
-  .addOption(new Option("--settings <names...>", "run only these").choices(SETTINGS))
+  .addOption(new Option("--settings <names...>", "run only these").choices([...SETTINGS, DOUBLED]))
   .option("--side-by-side <cases>", "how many cases run at once", positive, 10)
-  .option("--boot <seconds>", "from a launch until the worker joins", positive, CLOUD.bootSeconds)
+  .option(
+    "--boot <seconds...>",
+    `from a launch until the worker joins (default: ${CLOUD.bootSeconds})`,
+    positives,
+  )
   .option("--time-scale <factor>", "multiplies sleeps and pauses, for a quick try", positive, 1)
-  .option("--from <files...>", "start from raw results, and run only what --workloads or --settings name")
+  .option(
+    "--from <files...>",
+    "start from raw results, and run only what --workloads, --traces or --settings name",
+  )
   .option("--out <file>", "where the raw results go", `dist/bench/real-${Date.now()}.json`)
-  .option("--svg [file]", "draw machines over time (without a file: docs/images/benchmark.svg)")
-  .parse()
-  .opts<{
-    workloads?: string[];
-    settings?: string[];
-    sideBySide: number;
-    boot: number;
-    timeScale: number;
-    from?: string[];
-    out: string;
-    svg?: string | true;
-  }>();
+  .option(
+    "--svg [file]",
+    "draw machines over time, for the shortest boot (without a file: docs/images/benchmark.svg)",
+  )
+  .parse();
+const options = command.opts<{
+  workloads?: string[];
+  traces?: string;
+  settings?: string[];
+  sideBySide: number;
+  boot?: number[];
+  timeScale: number;
+  from?: string[];
+  out: string;
+  svg?: string | true;
+}>();
 
 function write(path: string, text: string): void {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, text);
 }
 
-const { workloads = WORKLOAD_NAMES, settings = SETTINGS, from = [], timeScale } = options;
-const onlyRendering = options.from && !options.workloads && !options.settings;
-const cases = (onlyRendering ? [] : workloads).flatMap((workload) =>
-  settings.map((setting) => caseOf(workload, setting, options.boot, timeScale)),
+const traces = tracesFor(command);
+const {
+  workloads = options.traces ? [] : WORKLOAD_NAMES,
+  boot = [CLOUD.bootSeconds],
+  settings = SETTINGS,
+  from = [],
+  timeScale,
+} = options;
+const onlyRendering = options.from && !options.workloads && !options.traces && !options.settings;
+const cases = (onlyRendering ? [] : [...workloads, ...traces]).flatMap((workload) =>
+  boot.flatMap((seconds) => settings.map((setting) => caseOf(workload, setting, seconds, timeScale))),
 );
 let results = merged(from.flatMap((path): Result[] => JSON.parse(readFileSync(path, "utf8"))));
 
@@ -58,7 +77,9 @@ for (const computing of [false, true]) {
   await runPaced(group, options.sideBySide, interruption.signal, async (one, turn) => {
     const { workload, setting, cloud } = one;
     const tell = (message: string) =>
-      console.error(`${(process.uptime() / 60).toFixed(1)} min  ${workload} under ${setting}: ${message}`);
+      console.error(
+        `${(process.uptime() / 60).toFixed(1)} min  ${workload} under ${setting}, ${cloud.bootSeconds} s boot: ${message}`,
+      );
     try {
       const measured = await runCase(one, python, turn);
       const result = { workload, setting, cloud, timeScale, platform, ...measured };
@@ -74,7 +95,8 @@ for (const computing of [false, true]) {
 
 if (results.length > 0) {
   write(options.out, JSON.stringify(results));
-  if (options.svg) write(options.svg === true ? "docs/images/benchmark.svg" : options.svg, plot(results));
+  if (options.svg)
+    write(options.svg === true ? "docs/images/benchmark.svg" : options.svg, plot(byBoot(results)[0] ?? []));
   console.log(report(results));
   console.error(`\nThe raw results are in ${options.out}`);
 }

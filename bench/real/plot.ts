@@ -1,4 +1,4 @@
-import { BASELINES, SETTINGS, WORKLOAD_NAMES } from "./cases.ts";
+import { BASELINES, SETTINGS, WORKLOAD_NAMES, workloadsIn } from "./cases.ts";
 import { billOf, countOverTime, present, type Result, resultOf } from "./results.ts";
 
 const PANEL = { width: 132, height: 58 };
@@ -20,10 +20,12 @@ text { font: 12px system-ui, sans-serif; fill: var(--ink) }
 const text = (x: number, y: number, classes: string, message: string | number) =>
   `<text x="${x}" y="${y}" class="${classes}">${message}</text>`;
 
+const escaped = (name: string) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
 /** Machines over time: a row for each workload, on one scale, and a column for each setting. */
 export function plot(results: Result[]): string {
-  const workloads = present(results, "workload", WORKLOAD_NAMES);
-  const settings = present(results, "setting", SETTINGS);
+  const workloads = workloadsIn(results);
+  const settings = present(results, SETTINGS);
   const width = MARGIN.left + Math.max(4, settings.length) * CELL.width;
   const height = MARGIN.top + workloads.length * CELL.height - 16;
   const leftOf = (column: number) => MARGIN.left + column * CELL.width;
@@ -45,7 +47,13 @@ export function plot(results: Result[]): string {
       return result ? `<g transform="translate(${leftOf(column)} ${top})">${panel(result, scale)}</g>` : [];
     });
     return [
-      text(10, top + PANEL.height / 2 + 4, "name", workload),
+      // A trace's name is too long for the margin.
+      text(
+        10,
+        top + (WORKLOAD_NAMES.includes(workload) ? PANEL.height / 2 + 4 : -18),
+        "name",
+        escaped(workload),
+      ),
       text(MARGIN.left - 5, top + 8, "faint end", scale.machines),
       text(MARGIN.left - 5, top + PANEL.height, "faint end", 0),
       ...panels,

@@ -1,8 +1,9 @@
 import { SECOND } from "../../src/policy/units.ts";
-import { computes, SETTINGS, WORKLOAD_NAMES } from "./cases.ts";
+import { computes, SETTINGS, WORKLOAD_NAMES, workloadsIn } from "./cases.ts";
+import { estimateChecks } from "./estimates.ts";
 import { percent, table, verdict } from "./markdown.ts";
-import { billOf, geometricMean, present, type Result, resultOf, total } from "./results.ts";
-import { column, targetsOf, timeByBill } from "./targets.ts";
+import { billOf, byBoot, geometricMean, present, type Result, resultOf, total } from "./results.ts";
+import { column, TRACE_LIMITS, targetsOf, timeByBill } from "./targets.ts";
 
 const SATURATED = 0.95;
 /** A machine that joins later than this after its boot delay was held up by the host. */
@@ -11,9 +12,13 @@ const LATE_SECONDS = 2;
 const bootsOf = ({ machines }: Result): number[] =>
   machines.flatMap(({ launched, joined }) => (joined === undefined ? [] : [joined - launched]));
 
-export function report(results: Result[]): string {
-  const workloads = present(results, "workload", WORKLOAD_NAMES);
-  const sleeping = workloads.filter((workload) => !computes({ workload }));
+export const report = (results: Result[]): string => byBoot(results).map(reportOfBoot).join("\n\n");
+
+function reportOfBoot(results: Result[]): string {
+  const workloads = workloadsIn(results);
+  const own = workloads.filter((workload) => WORKLOAD_NAMES.includes(workload));
+  const traces = workloads.filter((workload) => !own.includes(workload));
+  const sleeping = own.filter((workload) => !computes({ workload }));
   const conditions = results.map(({ cloud, timeScale, platform }) => {
     const scaled = timeScale === 1 ? "" : `; sleeps and pauses scaled by ${timeScale}`;
     return `${platform}; ${cloud.bootSeconds} s boot, ${cloud.minimumBilledSeconds} s minimum bill${scaled}.`;
@@ -29,10 +34,10 @@ export function report(results: Result[]): string {
       const defaults = resultOf(results, result.workload, "defaults");
       return defaults ? (timeByBill(result) / timeByBill(defaults)).toFixed(2) : "";
     }),
-    ...summary("All workloads", results, workloads),
-    ...(sleeping.length > 0 && sleeping.length < workloads.length
-      ? summary("Sleeping workloads", results, sleeping)
-      : []),
+    ...summary("Recorded workflows", results, traces, TRACE_LIMITS),
+    ...summary("All workloads", results, own),
+    ...(sleeping.length < own.length ? summary("Sleeping workloads", results, sleeping) : []),
+    ...estimateChecks(results),
     "### The host: slowest boot / mean CPU use / share of the job's time with the CPU saturated",
     grid(results, workloads, (result) => {
       const { cpu } = result;
@@ -45,7 +50,7 @@ export function report(results: Result[]): string {
 }
 
 function grid(results: Result[], workloads: string[], cell: (result: Result) => string): string {
-  const settings = present(results, "setting", SETTINGS);
+  const settings = present(results, SETTINGS);
   const rows = workloads.map((workload) => [
     workload,
     ...settings.map((setting) => {
@@ -56,13 +61,19 @@ function grid(results: Result[], workloads: string[], cell: (result: Result) => 
   return table(["Workload", ...settings], rows);
 }
 
-function summary(title: string, results: Result[], workloads: string[]): string[] {
+function summary(
+  title: string,
+  results: Result[],
+  workloads: string[],
+  limits?: typeof TRACE_LIMITS,
+): string[] {
+  if (workloads.length === 0) return [];
   const means = SETTINGS.flatMap((setting) => {
     const found = column(results, workloads, setting);
     const figures = [({ seconds }: Result) => seconds, billOf, timeByBill];
     return found ? [[setting, ...figures.map((figure) => geometricMean(found.map(figure)).toFixed(0))]] : [];
   });
-  const targets = targetsOf(results, workloads).map(({ name, measured, limit, met }) => [
+  const targets = targetsOf(results, workloads, limits).map(({ name, measured, limit, met }) => [
     name,
     Number(measured.toFixed(3)),
     limit,

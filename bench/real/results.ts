@@ -1,4 +1,5 @@
-import type { Cloud } from "../workloads.ts";
+import type { Receipt } from "../../src/api/receipts.ts";
+import type { Cloud } from "../../src/simulation/job.ts";
 
 /** In seconds since the job was submitted. */
 export interface Life {
@@ -23,6 +24,8 @@ export interface Result {
   reruns: number;
   /** The busy share of the host's cores, for each second of the job. */
   cpu: number[];
+  /** Only ours gives them. */
+  receipts?: Receipt[];
   /** What the autoscaler said, and when. */
   log: { at: number; message: string }[];
 }
@@ -63,12 +66,20 @@ export function countOverTime(spans: [from: number, to: number][]): [at: number,
 
 /** A later result of a case replaces an earlier one. */
 export const merged = (results: Result[]): Result[] => [
-  ...new Map(results.map((result) => [`${result.workload} ${result.setting}`, result])).values(),
+  ...new Map(
+    results.map((result) => [`${result.workload} ${result.setting} ${result.cloud.bootSeconds}`, result]),
+  ).values(),
 ];
 
 export const resultOf = (results: Result[], workload: string, setting: string): Result | undefined =>
   results.find((result) => result.workload === workload && result.setting === setting);
 
-/** Those of the names that have a result, in the names' order. */
-export const present = (results: Result[], field: "workload" | "setting", names: string[]): string[] =>
-  names.filter((name) => results.some((result) => result[field] === name));
+/** Those of the settings that have a result, in their order. */
+export const present = (results: Result[], settings: string[]): string[] =>
+  settings.filter((name) => results.some(({ setting }) => setting === name));
+
+/** The results of each boot time, the shortest first. Only those of one can be compared. */
+export const byBoot = (results: Result[]): Result[][] =>
+  [...new Set(results.map(({ cloud }) => cloud.bootSeconds))]
+    .sort((a, b) => a - b)
+    .map((seconds) => results.filter(({ cloud }) => cloud.bootSeconds === seconds));

@@ -1,5 +1,5 @@
 import { BASELINES } from "./cases.ts";
-import { billOf, geometricMean, type Result, resultOf, total } from "./results.ts";
+import { billOf, geometricMean, present, type Result, resultOf, total } from "./results.ts";
 
 export interface Target {
   name: string;
@@ -29,8 +29,12 @@ function compare(ours: Result[], theirs: Result[], figure: (result: Result) => n
   return { mean: geometricMean(ratios), worst, worstOn: ours[ratios.indexOf(worst)]?.workload };
 }
 
+/** For `balanced` against the defaults, on the mean and at worst, and against the other settings; and for `speed`'s bill. */
+const OWN_LIMITS = { mean: 0.42, worst: 1.05, others: 0.8, speedBill: 1 };
+export const TRACE_LIMITS = { mean: 0.65, worst: 1.1, others: 0.65, speedBill: 0.85 };
+
 /** Only the targets whose every case has a result. */
-export function targetsOf(results: Result[], workloads: string[]): Target[] {
+export function targetsOf(results: Result[], workloads: string[], limits = OWN_LIMITS): Target[] {
   const of = (setting: string) => column(results, workloads, setting);
   const [balanced, speed] = [of("balanced"), of("speed")];
   const targets: Target[] = [];
@@ -39,10 +43,14 @@ export function targetsOf(results: Result[], workloads: string[]): Target[] {
     if (!balanced || !theirs) continue;
     const { mean, worst, worstOn } = compare(balanced, theirs, timeByBill);
     const name = `\`balanced\` ÷ \`${baseline}\`, time × bill`;
-    targets.push(atMost(`${name}, geometric mean`, mean, baseline === "defaults" ? 0.5 : 0.8));
-    if (baseline === "defaults") targets.push(atMost(`${name}, worst workload (${worstOn})`, worst, 1.15));
+    targets.push(
+      atMost(`${name}, geometric mean`, mean, baseline === "defaults" ? limits.mean : limits.others),
+    );
+    if (baseline === "defaults")
+      targets.push(atMost(`${name}, worst workload (${worstOn})`, worst, limits.worst));
   }
-  if (speed && BASELINES.every(of)) {
+  const baselines = present(results, BASELINES);
+  if (speed && baselines.length > 0 && baselines.every(of)) {
     const fastest = workloads.map((workload) =>
       results
         .filter((result) => result.workload === workload && BASELINES.includes(result.setting))
@@ -52,7 +60,12 @@ export function targetsOf(results: Result[], workloads: string[]): Target[] {
     const { mean } = compare(speed, fastest, billOf);
     const name = "`speed` ÷ the fastest `Adaptive` run";
     targets.push(atMost(`${name}, time, worst workload (${worstOn})`, worst, 1.05));
-    targets.push({ name: `${name}, bill, geometric mean`, measured: mean, limit: "< 1", met: mean < 1 });
+    targets.push({
+      name: `${name}, bill, geometric mean`,
+      measured: mean,
+      limit: `< ${limits.speedBill}`,
+      met: mean < limits.speedBill,
+    });
   }
   const ours = results.filter(
     ({ workload, setting }) => workloads.includes(workload) && !BASELINES.includes(setting),

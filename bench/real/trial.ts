@@ -8,7 +8,7 @@ import { readIfPresent } from "../../src/shared/files.ts";
 import { startAutoscaler } from "./autoscalers.ts";
 import type { Case } from "./cases.ts";
 import { meterCpu, meterMachines } from "./meter.ts";
-import { type Result, rerunsIn } from "./results.ts";
+import { type Result, rerunsIn, total } from "./results.ts";
 import { startScript } from "./script.ts";
 
 const LONGEST_CASE_MS = 20 * MINUTE;
@@ -48,12 +48,18 @@ export async function runCase(one: Case, python: string, turn: Turn) {
     await job.hear<"ready">();
     const log: Result["log"] = [];
     const note = (message: string) => void log.push({ at: Date.now(), message });
-    await startAutoscaler(one, { address, dataDir, python, note, fail, onStop });
+    const readReceipts = await startAutoscaler(one, { address, dataDir, python, note, fail, onStop });
     // The random part keeps the submit from always falling at one point between two ticks.
     await sleep(SETTLE_MS + Math.random() * SECOND);
     await turn.granted();
 
-    const limit = setTimeout(fail, LONGEST_CASE_MS, new Error("the job or its idle tail did not end"));
+    // A trace may take as long again as one thread would need for it.
+    const traceMs = "graph" in one.job ? total(one.job.graph.map(({ seconds }) => seconds)) * SECOND : 0;
+    const limit = setTimeout(
+      fail,
+      LONGEST_CASE_MS + traceMs,
+      new Error("the job or its idle tail did not end"),
+    );
     onStop(() => clearTimeout(limit));
     const cpu = meterCpu();
     onStop(cpu.stop);
@@ -79,6 +85,7 @@ export async function runCase(one: Case, python: string, turn: Turn) {
       machines: meter.livesSince(submittedAt),
       reruns: rerunsIn(starts),
       cpu: cpu.shares,
+      receipts: await readReceipts?.(),
       log: log.map(({ at, message }) => ({ at: since(at), message })),
     };
   } finally {

@@ -1,5 +1,6 @@
-import type { Cloud } from "../workloads.ts";
-import type { Job, Step } from "./job.ts";
+import { sum } from "../../src/scaling/state.ts";
+import type { Cloud, Job } from "../../src/simulation/job.ts";
+import { jobOf, type Step } from "./job.ts";
 
 /** mulberry32, so that a seed always gives the same workload. */
 function randomFrom(seed: number) {
@@ -22,10 +23,10 @@ function randomFrom(seed: number) {
       durations: Array.from({ length: tasks }, () => seconds * Math.exp(spread * normal())),
     };
   };
-  return { uniform, between, whole, step };
+  return { uniform, between, whole, normal, step };
 }
 
-const FAMILIES: Record<string, (random: ReturnType<typeof randomFrom>) => Job> = {
+const FAMILIES: Record<string, (random: ReturnType<typeof randomFrom>) => Step[]> = {
   short: ({ step, whole, between }) => [step("map", whole(20, 2000), between(0.02, 1))],
   batch: ({ step, whole, between }) => [step("map", whole(50, 1500), between(1, 30))],
   long: ({ step, whole, between }) => [step("map", whole(3, 60), between(30, 300))],
@@ -47,7 +48,7 @@ const FAMILIES: Record<string, (random: ReturnType<typeof randomFrom>) => Job> =
   ],
 };
 
-function stagesOf({ step, whole, between }: ReturnType<typeof randomFrom>, chained: boolean): Job {
+function stagesOf({ step, whole, between }: ReturnType<typeof randomFrom>, chained: boolean): Step[] {
   return Array.from({ length: whole(2, 5) }, (_, at) => {
     const stage =
       at % 2
@@ -55,6 +56,25 @@ function stagesOf({ step, whole, between }: ReturnType<typeof randomFrom>, chain
         : step(`map${at}`, whole(40, 600), between(0.5, 12));
     return { ...stage, chained };
   });
+}
+
+/** How much a day changes all tasks of a prefix together, and each task besides, as deviations of the logarithm. */
+const DAILY_SPREAD = { prefix: 0.1, task: 0.05 };
+
+/** The same job, with durations that differ a little. */
+export function onAnotherDay(job: Job): Job {
+  const { normal } = randomFrom(
+    Math.round(1000 * sum(job, ({ graph }) => sum(graph, ({ seconds }) => seconds))),
+  );
+  const shifts = new Map<string, number>();
+  return job.map((submission) => ({
+    ...submission,
+    graph: submission.graph.map((task) => {
+      const shift = shifts.get(task.prefix) ?? DAILY_SPREAD.prefix * normal();
+      shifts.set(task.prefix, shift);
+      return { ...task, seconds: task.seconds * Math.exp(shift + DAILY_SPREAD.task * normal()) };
+    }),
+  }));
 }
 
 export function generate(seed: number): { family: string; job: Job; cloud: Cloud } {
@@ -69,5 +89,5 @@ export function generate(seed: number): { family: string; job: Job; cloud: Cloud
     minimumBilledSeconds: 60,
     maximum: random.whole(8, 40),
   };
-  return { family, job: make(random), cloud };
+  return { family, job: jobOf(make(random)), cloud };
 }

@@ -1,27 +1,31 @@
+import type { Job, Result, Submission } from "../../src/simulation/job.ts";
 import { durationsOf, type Phase } from "../workloads.ts";
 
-/** One step of a client's program. Times are in seconds. */
-export interface Step {
+/** A short way to write tasks of one prefix that do not wait for each other. */
+export interface Step extends Omit<Submission, "graph"> {
   kind: string;
   durations: number[];
-  /** The idle time after it. */
-  pause: number;
-  /** It is submitted with the step before it, as one graph, and waits for that step. */
+  /** It is submitted with the step before it, as one graph, and each of its tasks waits for all of that step. */
   chained?: boolean;
-  /** The client keeps only this many tasks submitted, and releases each result as it arrives. */
-  window?: number;
 }
 
-export type Job = Step[];
-
-export const jobOf = (phases: Phase[]): Job =>
-  phases.map((phase) => ({ kind: phase.name, durations: durationsOf(phase), pause: phase.pause ?? 0 }));
-
-export interface Result {
-  seconds: number;
-  /** Machine-seconds, from each launch to its termination. */
-  bill: number;
-  launches: number;
+export function jobOf(steps: Step[]): Job {
+  const job: Job = [];
+  let previous: number[] = [];
+  for (const { kind, durations, pause, window, chained } of steps) {
+    const before = (chained && job.pop()?.graph) || [];
+    const parents = chained ? previous : [];
+    const tasks = durations.map((seconds) => ({ prefix: kind, seconds, parents }));
+    job.push({ graph: [...before, ...tasks], pause, window });
+    previous = tasks.map((_, at) => before.length + at);
+  }
+  return job;
 }
+
+export const stepOf = (phase: Phase): Step => ({
+  kind: phase.name,
+  durations: durationsOf(phase),
+  pause: phase.pause ?? 0,
+});
 
 export const productOf = ({ seconds, bill }: Result): number => seconds * bill;

@@ -1,85 +1,72 @@
-import { parseArgs } from "node:util";
-import { sum } from "../../src/scaling/state.ts";
-import { ADAPTIVE_SETTINGS, CLOUD, type Cloud, WORKLOADS } from "../workloads.ts";
-import { underAdaptive } from "./adaptive.ts";
-import { underAutoscaler } from "./autoscaler.ts";
-import { withForesight } from "./foresight.ts";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { positives } from "../real/flags.ts";
+import { tracesFor, withTraceOptions } from "../traces.ts";
+import { CLOUD, WORKLOADS } from "../workloads.ts";
+import { comparer } from "./compare.ts";
 import { generate } from "./generate.ts";
-import { type Job, jobOf, productOf, type Result } from "./job.ts";
+import { jobOf, stepOf } from "./job.ts";
+import { aimsTable, casesTable, familiesTable, type Suite } from "./report.ts";
 
-const { values } = parseArgs({
-  options: { count: { type: "string", default: "1000" }, seed: { type: "string", default: "0" } },
-});
+const BOOTS = [CLOUD.bootSeconds, 100];
 
-function compare(job: Job, cloud: Cloud) {
-  const balanced = underAutoscaler(job, cloud);
-  const later = underAutoscaler(job, cloud, { after: balanced });
-  if (balanced.reruns + later.reruns > 0) throw new Error("a task ran twice");
-  return {
-    defaults: underAdaptive(job, cloud, ADAPTIVE_SETTINGS.defaults),
-    patient: underAdaptive(job, cloud, ADAPTIVE_SETTINGS.patient),
-    "patient-45s": underAdaptive(job, cloud, ADAPTIVE_SETTINGS["patient-45s"]),
-    balanced,
-    later,
-    foresight: withForesight(job, cloud),
-  };
+function whole(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Give a whole number, 0 or more.");
 }
-type Comparison = ReturnType<typeof compare>;
 
-function printTable(rows: string[][]): void {
-  const [head = [], ...body] = rows;
-  console.log(
-    `${[head, head.map(() => "---"), ...body].map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`,
+const command = withTraceOptions(new Command("npm run bench:sim --"))
+  .description("Compares this autoscaler with Dask's Adaptive and with foresight, on a simulated scheduler.")
+  .option("--count <jobs>", "how many jobs to generate", whole, 1000)
+  .option("--seed <number>", "the first job's seed; each further job takes the next", whole, 0)
+  .addOption(new Option("--fresh", "start from a random seed").conflicts("seed"))
+  .option(
+    "--boot <seconds...>",
+    `for the traces and the six workloads (default: ${BOOTS.join(" ")})`,
+    positives,
+  )
+  .option("--each", "print a line for each trace and job")
+  .option("--cache <folder>", "keeps the runs of Adaptive and foresight", "dist/bench/cache")
+  .parse();
+const options = command.opts<{
+  count: number;
+  seed: number;
+  fresh?: true;
+  boot?: number[];
+  each?: true;
+  cache: string;
+}>();
+const traces = tracesFor(command);
+const firstSeed = options.fresh ? Math.floor(Math.random() * 1e9) : options.seed;
+const compare = comparer(options.cache);
+
+const named = (options.boot ?? BOOTS).flatMap((bootSeconds): Suite[] => {
+  const [cloud, boot] = [{ ...CLOUD, bootSeconds }, `${bootSeconds} s boot`];
+  const recorded = traces.map(({ name, graph }) =>
+    compare(name, name.replace(/-.*/, ""), [{ graph, pause: 0 }], cloud, ["speed"]),
   );
-}
-
-const RATIOS: [keyof Comparison, keyof Comparison][] = [
-  ["balanced", "defaults"],
-  ["balanced", "patient"],
-  ["balanced", "patient-45s"],
-  ["balanced", "foresight"],
-  ["later", "foresight"],
-];
-
-function printRatios(groups: Map<string, Comparison[]>): void {
-  const ratios = (cases: Comparison[], [a, b]: (typeof RATIOS)[number]) =>
-    cases.map((one) => productOf(one[a]) / productOf(one[b]));
-  const mean = (numbers: number[]) => Math.exp(sum(numbers, Math.log) / numbers.length).toFixed(2);
-  const rows = [...groups, ["all", [...groups.values()].flat()] as const].map(([name, cases]) => {
-    const toDefaults = ratios(cases, ["balanced", "defaults"]);
-    const losses = Math.round((100 * toDefaults.filter((ratio) => ratio > 1.15).length) / cases.length);
-    return [
-      name,
-      ...RATIOS.map((pair) => mean(ratios(cases, pair))),
-      `${losses}%`,
-      Math.max(...toDefaults).toFixed(2),
-    ];
-  });
-  printTable([
-    ["time × bill", ...RATIOS.map((pair) => pair.join(" / ")), "over 1.15 of defaults", "worst"],
-    ...rows,
-  ]);
-}
-
-const named = Object.entries(WORKLOADS).map(([name, phases]) => {
-  const job = jobOf(phases);
-  const under = (priority: "speed" | "cost") => underAutoscaler(job, CLOUD, { plan: { priority } });
-  return { name, results: { ...compare(job, CLOUD), speed: under("speed"), cost: under("cost") } };
+  const own = Object.entries(WORKLOADS).map(([name, phases]) =>
+    compare(name, name, jobOf(phases.map(stepOf)), cloud, ["speed", "cost"]),
+  );
+  return [
+    { kind: "Recorded workflows", boot, cases: recorded },
+    { kind: "The six workloads", boot, cases: own },
+  ];
 });
-const cell = ({ seconds, bill }: Result) => `${Math.round(seconds)} / ${Math.round(bill)}`;
-printTable([
-  ["seconds / bill", ...Object.keys(named[0]?.results ?? {})],
-  ...named.map(({ name, results }) => [name, ...Object.values(results).map(cell)]),
-]);
-printRatios(new Map(named.map(({ name, results }) => [name, [results]])));
+const generated = Array.from({ length: options.count }, (_, index) => {
+  const { family, job, cloud } = generate(firstSeed + index);
+  return compare(`${family} ${firstSeed + index}, ${cloud.bootSeconds} s boot`, family, job, cloud);
+});
 
-const began = performance.now();
-const families = new Map<string, Comparison[]>();
-for (let index = 0; index < Number(values.count); index++) {
-  const { family, job, cloud } = generate(Number(values.seed) + index);
-  families.set(family, [...(families.get(family) ?? []), compare(job, cloud)]);
-}
-printRatios(families);
+const suites = [
+  ...named,
+  { kind: "Generated jobs", boot: "10 to 300 s boot", cases: generated } as const,
+].filter(({ cases }) => cases.length > 0);
+const tables = [
+  ...suites.filter(({ kind }) => options.each || kind === "The six workloads").map(casesTable),
+  ...suites.filter(({ kind }) => kind !== "The six workloads").map(familiesTable),
+  aimsTable(suites),
+];
+console.log(tables.join("\n\n"));
 console.log(
-  `${values.count} generated workloads, six runs each, in ${Math.round((performance.now() - began) / 1000)} s`,
+  `\n${traces.length} traces, and ${options.count} generated jobs from seed ${firstSeed}, in ${Math.round(process.uptime())} s`,
 );

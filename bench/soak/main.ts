@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
@@ -8,7 +8,6 @@ import { Host } from "../../src/local/machines/host.ts";
 import { startDynalite } from "../../src/local/table.ts";
 import { messageOf } from "../../src/policy/problems.ts";
 import { MINUTE, SECOND } from "../../src/policy/units.ts";
-import { entriesOf } from "../../src/shared/files.ts";
 import { hostProcesses } from "../../src/shared/processes.ts";
 import { systemClock } from "../../src/shared/system.ts";
 import { enterEnvironment } from "../real/environment.ts";
@@ -73,8 +72,9 @@ async function deleteCluster(): Promise<void> {
   await until(soak, "the delete", 3 * MINUTE, async () => !(await servers.api.get(NAME).catch(unlessGone)));
   await count();
   for (const group of census.groups) failures.push(`process group ${group} is left after the delete`);
-  for (const id of entriesOf(join(dataDir, "machines")))
-    failures.push(`the folder of ${id} is left after the delete`);
+  const host = new Host(dataDir);
+  for (const { id } of await host.list())
+    if (existsSync(host.scratchOf(id))) failures.push(`the scratch folder of ${id} is left after the delete`);
 }
 
 async function play(): Promise<string[]> {

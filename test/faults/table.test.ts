@@ -22,11 +22,24 @@ const cluster = fc.record({ name: word, id: word, revision: word, lastChange: ev
   createdAt: 0,
   createdBy: "",
 }));
+const endedId = fc.constantFrom("b", "c");
+const ended = fc
+  .tuple(cluster, endedId, small, small)
+  .map(([own, id, createdAt, endedAt]) => ({ cluster: { ...own, id, createdAt }, endedAt }));
 const lease = fc
   .record({ fence: small, sequence: small, holder: word })
   .map((own) => ({ ...own, acquiredAt: 0, expiresAt: 1, memory: { state: emptyState(), outbox: [] } }));
 const claim = fc.record({ name: word, id: word, at: small });
+const workload = word.map((revision) => ({ revision, boots: [], prefixes: [] }));
 const sample = fc.nat(11).map((at) => ({ at, demand: null, target: 0, machines: 0, ready: 0, workers: 0 }));
+const job = fc.tuple(small, small).map(([startedAt, endedAt]) => ({
+  ...{ startedAt, endedAt, billedUntil: 0, state: "settled", follows: 0, pools: [], stages: [] },
+  ...{ timeMs: { boots: 0, held: 0 }, billMs: { booting: 0, busy: 0 }, hasWaitingTasks: false },
+  ...{ warm: 0, leadMs: 0, peakMachines: 0, workersLost: 0, busyMs: 0 },
+}));
+const day = fc
+  .record({ day: fc.constantFrom("2027-01-01", "2027-01-02"), id: word, dollars: small })
+  .map((own) => ({ ...own, name: "", createdBy: "", tags: {}, machineMs: 0, jobs: 0 }));
 const [id, limit] = [fixed("c"), fc.integer({ min: 1, max: 2 })];
 
 const CALLS = {
@@ -44,11 +57,27 @@ const CALLS = {
   readClaim: [id],
   writeClaim: [id, claim, maybe(claim)],
   releaseClaim: [id, word],
+  readWorkload: [word],
+  writeWorkload: [word, workload, maybe(word)],
+  clearWorkload: [word, workload],
   appendEvent: [id, event],
   listEvents: [id, limit, maybe(word)],
   appendSample: [id, sample],
   listSamples: [id, limit],
+  writeJob: [id, job],
+  listJobs: [id, limit, maybe(fixed("000000000000001"))],
+  writeDay: [day],
+  listDays: [limit, maybe(fixed("2027-01-02-a"))],
+  readScript: [id],
+  writeScript: [
+    fixed({ id: "c", createdAt: 0 }),
+    fc.record({ name: word, source: fixed(""), args: fixed([]) }),
+  ],
   removeClusterItems: [id],
+  writeEnded: [ended],
+  readEnded: [word, maybe(endedId)],
+  listEnded: [limit],
+  removeEnded: [ended],
 };
 
 test("the simulated table answers any sequence of calls as the real store does", async () => {

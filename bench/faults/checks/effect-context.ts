@@ -1,5 +1,6 @@
 import { SECOND } from "../../../src/policy/units.ts";
 import type { Dask } from "../world/dask.ts";
+import type { Machine } from "../world/machine.ts";
 import type { CheckedWorld } from "./checked-world.ts";
 import type { TrackedCluster } from "./tracker.ts";
 
@@ -31,4 +32,14 @@ export interface EffectContext {
   poll?: Poll;
   /** Whether the run cannot be blamed for missing what happened then: it came after a poll that is still fresh. */
   isNews(time: number): boolean;
+}
+
+/** The machine of a scheduler that we launched, by its address. */
+export const machineAt = ({ world }: EffectContext, address?: string): Machine | undefined =>
+  world.cloud.machines.find(({ listensAt }) => `tcp://${listensAt}` === address);
+
+/** No client can know a scheduler of ours before the status has shown it ready. */
+export function isUnannounced(context: EffectContext, address?: string): boolean {
+  const machine = machineAt(context, address);
+  return machine !== undefined && !context.tracked.shown.get(machine.id)?.were.has("ready");
 }

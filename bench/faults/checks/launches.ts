@@ -5,7 +5,7 @@ import { BROKEN_IMAGE, FIRST_BOOTS, PRICES, TIMINGS } from "../world/cloud.ts";
 import type { Machine } from "../world/machine.ts";
 import type { Order } from "../world/order.ts";
 import { type Bounds, boundsAt } from "./bounds.ts";
-import type { EffectContext } from "./effect-context.ts";
+import { type EffectContext, isUnannounced } from "./effect-context.ts";
 import { wasUnusable } from "./useless.ts";
 
 const OWNERSHIP_MS = 10 * MINUTE;
@@ -36,6 +36,10 @@ export const sizeOf = (machines: Machine[], { inWorkers, processes }: Bounds) =>
 export function checkLaunch(context: EffectContext, order: Order, isRepeat: boolean): undefined {
   const { world, tracked, poll } = context;
   if (!order.scheduler) return;
+  if (!poll && isUnannounced(context, order.scheduler)) {
+    world.count("checked", "launches beside a scheduler's boot");
+    return isRepeat ? undefined : void checkCause(context, order);
+  }
   if (!poll) return world.fail("unknown is not zero", "workers were launched without the scheduler's word");
   const ownership = world.tracker.ownerships.get(poll.dask.id) ?? { setAt: new Map<string, number>() };
   const owner = world.tracker.clusters.get(ownership.owner ?? "");

@@ -3,7 +3,7 @@ import type { Machine } from "../world/machine.ts";
 import type { Worker, WorkerHost } from "../world/worker.ts";
 import { boundsAt, msOf } from "./bounds.ts";
 import { statusOf } from "./convergence.ts";
-import { type EffectContext, TICK_MS } from "./effect-context.ts";
+import { type EffectContext, isUnannounced, machineAt, TICK_MS } from "./effect-context.ts";
 import { checkUselessGoFirst, wasUnusable } from "./useless.ts";
 
 /** Workers that have been gone for less than this may be restarting. */
@@ -82,8 +82,9 @@ export function checkTermination(context: EffectContext, machine: Machine): unde
   if (machine.power !== "on" || tracked.cluster.deleting?.force) return;
   if (machine.listensAt) return checkSchedulerEnd(context, machine);
 
-  const home = world.cloud.machines.find(({ listensAt }) => `tcp://${listensAt}` === machine.order.scheduler);
+  const home = machineAt(context, machine.order.scheduler);
   if (home && home.power !== "on") return;
+  if (tracked.cluster.deleting && isUnannounced(context, machine.order.scheduler)) return;
   if (!poll)
     return world.fail("unknown is not zero", `${machine.id} was terminated without the scheduler's word`);
   const known = machine.workers.find(({ joinedAt }) => !isNews(joinedAt));

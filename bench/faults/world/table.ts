@@ -1,6 +1,9 @@
 import type * as z from "zod";
+import type { Script } from "../../../src/policy/script.ts";
+import { endedKeyOf } from "../../../src/reconcile/ended.ts";
 import type { Page, Store } from "../../../src/reconcile/ports.ts";
 import * as records from "../../../src/reconcile/records.ts";
+import * as usage from "../../../src/usage/records.ts";
 
 /** A port whose calls answer at once. */
 export type Instant<Port> = {
@@ -19,8 +22,10 @@ interface Item<Record> {
 interface Partition {
   lease?: Item<records.LeaseRecord>;
   signals?: records.Signals;
+  script?: Script;
   events: Map<string, Item<records.ClusterEvent>>;
   samples: Map<string, Item<records.Sample>>;
+  jobs: Map<string, Item<usage.Job>>;
 }
 
 function pageOf<Record>(items: Map<string, Item<Record>>, order: 1 | -1, limit: number, from?: string) {
@@ -37,6 +42,8 @@ function pageOf<Record>(items: Map<string, Item<Record>>, order: 1 | -1, limit: 
 export function memoryTable(onText: (text: string) => void = () => {}) {
   const clusters = new Map<string, Item<records.Cluster>>();
   const claims = new Map<string, records.Claim>();
+  const workloads = new Map<string, Item<records.Workload>>();
+  const days = new Map<string, Item<usage.ClusterDay>>();
   const partitions = new Map<string, Partition>();
 
   function itemOf<Record>(schema: z.ZodType<Record>, written: Record): Item<Record> {
@@ -47,7 +54,7 @@ export function memoryTable(onText: (text: string) => void = () => {}) {
   }
 
   function partitionOf(clusterId: string): Partition {
-    const partition = partitions.get(clusterId) ?? { events: new Map(), samples: new Map() };
+    const partition = partitions.get(clusterId) ?? { events: new Map(), samples: new Map(), jobs: new Map() };
     partitions.set(clusterId, partition);
     return partition;
   }
@@ -66,6 +73,17 @@ export function memoryTable(onText: (text: string) => void = () => {}) {
 
   const readSignals = (clusterId: string) => partitions.get(clusterId)?.signals ?? {};
   const noticesOf = (clusterId: string) => readSignals(clusterId).interrupted ?? [];
+
+  const ended: Record<"byName" | "listed", Map<string, Item<records.EndedCluster>>> = {
+    byName: new Map(),
+    listed: new Map(),
+  };
+  const placesOf = (record: records.EndedCluster) =>
+    [
+      [ended.byName, `${record.cluster.name} ${record.cluster.id}`],
+      [ended.byName, `${record.cluster.name} `],
+      [ended.listed, endedKeyOf(record)],
+    ] as const;
 
   const store: Instant<Store> = {
     readCluster: (name) => clusters.get(name)?.read(),
@@ -128,6 +146,15 @@ export function memoryTable(onText: (text: string) => void = () => {}) {
       if (claims.get(key)?.id === clusterId) claims.delete(key);
     },
 
+    readWorkload: (name) => workloads.get(name)?.read(),
+    writeWorkload(name, workload, replacing) {
+      const revision = workloads.get(name)?.written.revision;
+      const allowed = revision === replacing || revision === workload.revision;
+      if (allowed) workloads.set(name, itemOf(records.workloadSchema, workload));
+      return allowed;
+    },
+    clearWorkload: (name, cleared) => void workloads.set(name, itemOf(records.workloadSchema, cleared)),
+
     appendEvent(clusterId, event) {
       partitionOf(clusterId).events.set(event.key, itemOf(records.eventSchema, event));
     },
@@ -140,7 +167,36 @@ export function memoryTable(onText: (text: string) => void = () => {}) {
     listSamples: (clusterId, limit, before) =>
       pageOf(partitions.get(clusterId)?.samples ?? new Map(), -1, limit, before),
 
-    removeClusterItems: (clusterId) => void partitions.delete(clusterId),
+    writeJob: (clusterId, job) =>
+      void partitionOf(clusterId).jobs.set(usage.jobKeyOf(job), itemOf(usage.jobSchema, job)),
+    listJobs: (clusterId, limit, before) =>
+      pageOf(partitions.get(clusterId)?.jobs ?? new Map(), -1, limit, before),
+    writeDay: (day) => void days.set(usage.dayKeyOf(day), itemOf(usage.clusterDaySchema, day)),
+    listDays: (limit, before) => pageOf(days, -1, limit, before),
+
+    readScript: (clusterId) => partitions.get(clusterId)?.script,
+    writeScript({ id }, script) {
+      partitionOf(id).script = script;
+    },
+
+    removeClusterItems(clusterId) {
+      const { events, jobs } = partitionOf(clusterId);
+      partitions.set(clusterId, { events, jobs, samples: new Map() });
+    },
+
+    writeEnded(record) {
+      for (const [items, key] of placesOf(record))
+        if ((items.get(key)?.written.cluster.createdAt ?? -1) < record.cluster.createdAt)
+          items.set(key, itemOf(records.endedClusterSchema, record));
+    },
+    readEnded: (name, id = "") => ended.byName.get(`${name} ${id}`)?.read(),
+    listEnded: (limit, before) => pageOf(ended.listed, -1, limit, before),
+    removeEnded(record) {
+      partitionOf(record.cluster.id).events.clear();
+      partitionOf(record.cluster.id).jobs.clear();
+      for (const [items, key] of placesOf(record))
+        if (items.get(key)?.written.cluster.id === record.cluster.id) items.delete(key);
+    },
   };
   return { store, leaseOf, clusters, claims, partitions };
 }

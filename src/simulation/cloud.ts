@@ -1,5 +1,4 @@
-import type { Cloud } from "../workloads.ts";
-import type { Result } from "./job.ts";
+import type { Cloud, Result } from "./job.ts";
 import type { SimScheduler } from "./scheduler.ts";
 
 /** Machines of one worker each, with their boots and their bill. */
@@ -47,16 +46,30 @@ export class SimCloud {
     this.#scheduler.advanceTo(time);
   }
 
-  /** Calls `tick` until the job is done and only the minimum is left. It gives the seconds to its next call. */
-  drive(tick: () => number, minimum = 0): Result {
+  /**
+   * Calls `tick` until the job is done and only the minimum is left. It gives the seconds to its next call. Each
+   * call is one step, so that a server can do other work in between.
+   */
+  *drive(tick: () => number, intervalSeconds: number, minimum = 0): Generator<void, Result> {
     const scheduler = this.#scheduler;
     // On average, a job is submitted half an interval before the next poll.
-    for (let time = this.#start + 0.5; scheduler.finishedAt === undefined || this.machines.size > minimum; ) {
+    for (
+      let time = this.#start + intervalSeconds / 2;
+      scheduler.finishedAt === undefined || this.machines.size > minimum;
+    ) {
       if (time - this.#start > 1e6) throw new Error("the job never finishes, or a machine never goes");
       this.advanceTo(time);
       time += tick();
+      yield;
     }
     for (const id of this.machines.keys()) this.terminate(id);
     return { seconds: scheduler.finishedAt - this.#start, bill: this.#bill, launches: this.#launches };
+  }
+}
+
+export function toEnd<Value>(steps: Generator<void, Value>): Value {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
   }
 }
