@@ -1,7 +1,7 @@
 import { SECOND } from "../policy/units.ts";
 import { because } from "../scaling/explain.ts";
 import { groupByMachine, type SchedulerView } from "../scaling/observation.ts";
-import { poolOf, type State, sum } from "../scaling/state.ts";
+import { poolOf, type State, sum, withoutScheduler } from "../scaling/state.ts";
 import type { Journal } from "./journal.ts";
 
 const tenths = (seconds: number) => Math.max(0, Math.round(seconds * 10) / 10);
@@ -9,7 +9,7 @@ const tenths = (seconds: number) => Math.max(0, Math.round(seconds * 10) / 10);
 /** Notes where the time went, for each machine that has joined since `before` and whose workers tell. */
 export function noteBoots(journal: Journal, view: SchedulerView, before: State): void {
   const booting = new Set(before.machines.flatMap(({ id, joinedAt }) => (joinedAt === undefined ? id : [])));
-  const joined = journal.state.machines.filter(
+  const joined = withoutScheduler(journal.state).machines.filter(
     ({ id, joinedAt }) => joinedAt !== undefined && booting.has(id),
   );
   if (joined.length === 0) return;

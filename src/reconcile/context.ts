@@ -3,6 +3,7 @@ import type { Observer } from "./observer.ts";
 import type { Machines, Scheduler } from "./ports.ts";
 import type { Cluster } from "./records.ts";
 import type { RunServices } from "./services.ts";
+import type { SharedLearning } from "./shared-learning.ts";
 import type { PlannedCluster, PlannedPool } from "./spec.ts";
 
 /** What lasts for one run. */
@@ -11,6 +12,7 @@ export interface RunContext {
   journal: Journal;
   machines: Machines;
   observer: Observer;
+  learning: SharedLearning;
   /** Made once a run, and again for each new policy. */
   planned?: PlannedCluster & { revision: string };
   /** What is done at most once a run, and has been. */

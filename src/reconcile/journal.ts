@@ -1,6 +1,5 @@
 import { messageOf } from "../policy/problems.ts";
 import { SECOND } from "../policy/units.ts";
-import type { ScalingEvent } from "../scaling/decision.ts";
 import { applyOutcomes, type Outcome } from "../scaling/machines/outcomes.ts";
 import { lastingPartOf, type State, withoutScheduler } from "../scaling/state.ts";
 import type { Lease } from "./lease.ts";
@@ -41,7 +40,7 @@ export class Journal {
     this.#memory = { ...this.#memory, ...change };
   }
 
-  note(state: State, decided: ScalingEvent[] = []): ClusterEvent[] {
+  note(state: State, decided: Omit<ClusterEvent, "at" | "key">[] = []): ClusterEvent[] {
     const at = this.#services.clock.now();
     const events = decided.map((event) => {
       const { reason, ...details } = event;
@@ -125,10 +124,10 @@ const fingerprints = new WeakMap<Memory, string>();
 function fingerprintOf(memory: Memory): string {
   const known = fingerprints.get(memory);
   if (known) return known;
-  const { state, status, versions, outbox } = memory;
+  const { state, status, versions, script, outbox } = memory;
   const { phase, target, workers, observedVersion, warnings, custom } = status ?? {};
   const figures = [phase, target, workers, observedVersion, warnings?.length, custom?.inForce];
-  const fingerprint = JSON.stringify([lastingPartOf(state), figures, versions, outbox.at(-1)?.key]);
+  const fingerprint = JSON.stringify([lastingPartOf(state), figures, versions, script, outbox.at(-1)?.key]);
   fingerprints.set(memory, fingerprint);
   return fingerprint;
 }

@@ -53,7 +53,17 @@ export class Observer {
     this.polledAt = undefined;
     const listing = await this.#list(cluster);
     if (cluster.deleting?.force) return { listing };
+    const known = this.#journal.state.scheduler?.machine;
     await this.#followAddress(cluster);
+    const { id, joinedAt } = schedulerMachineOf(this.#journal.state) ?? {};
+    // A poll of a machine that has only just been launched would time out, and the first workers wait for this tick.
+    if (
+      id !== known &&
+      id === this.#journal.state.scheduler?.machine &&
+      !joinedAt &&
+      !this.#machines.listingIsCheap
+    )
+      return { listing, pollError: "no scheduler is running" };
     const link = this.schedulerOf(cluster);
     if (!link) return { listing, pollError: "no scheduler is running" };
     // The scheduler comes last, so that its word is as fresh as can be when we act on it.

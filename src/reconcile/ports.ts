@@ -1,11 +1,23 @@
 import type { Role } from "../policy/pools.ts";
+import type { Script } from "../policy/script.ts";
 import type { Shape } from "../policy/size.ts";
 import { MINUTE } from "../policy/units.ts";
 import type { Cause } from "../scaling/causes.ts";
 import type { ListedMachine, SchedulerView } from "../scaling/observation.ts";
 import type { Growth } from "../scaling/pools/growth.ts";
 import type { MachineTiming } from "../scaling/spec.ts";
-import type { Claim, Cluster, ClusterEvent, ClusterRef, LeaseRecord, Sample, Signals } from "./records.ts";
+import type { ClusterDay, Job } from "../usage/records.ts";
+import type {
+  Claim,
+  Cluster,
+  ClusterEvent,
+  ClusterRef,
+  EndedCluster,
+  LeaseRecord,
+  Sample,
+  Signals,
+  Workload,
+} from "./records.ts";
 
 /** Several runs of a dormant cluster can fail before its ownership lapses. */
 export const OWNERSHIP_LASTS_MS = 10 * MINUTE;
@@ -55,6 +67,12 @@ export interface Store {
   writeClaim(key: string, claim: Claim, seen: Claim | undefined): Promise<boolean>;
   releaseClaim(key: string, clusterId: string): Promise<void>;
 
+  readWorkload(name: string): Promise<Workload | undefined>;
+  /** Writes if the stored revision is `replacing`, or if there is no such item and it is undefined. */
+  writeWorkload(name: string, workload: Workload, replacing: string | undefined): Promise<boolean>;
+  /** Writes whatever is stored. */
+  clearWorkload(name: string, cleared: Workload): Promise<void>;
+
   appendEvent(clusterId: string, event: ClusterEvent): Promise<void>;
   /** Newest first. */
   listEvents(clusterId: string, limit: number, before?: string): Promise<Page<ClusterEvent>>;
@@ -63,8 +81,28 @@ export interface Store {
   /** Newest first. */
   listSamples(clusterId: string, limit: number, before?: string): Promise<Page<Sample>>;
 
-  /** Removes the events, the samples, the signals and the lease. */
+  /** Both replace an earlier record of the same job or day. */
+  writeJob(clusterId: string, job: Job): Promise<void>;
+  writeDay(day: ClusterDay): Promise<void>;
+  /** Both newest first. The days are those of all clusters. */
+  listJobs(clusterId: string, limit: number, before?: string): Promise<Page<Job>>;
+  listDays(limit: number, before?: string): Promise<Page<ClusterDay>>;
+
+  readScript(clusterId: string): Promise<Script | undefined>;
+  /** Before its cluster is written, which may fail, so the item expires by itself. */
+  writeScript(cluster: Cluster, script: Script): Promise<void>;
+
+  /** Removes the script, the samples, the signals and the lease. The events and the jobs stay. */
   removeClusterItems(clusterId: string): Promise<void>;
+
+  /** The first record of a cluster holds, since the repeat of a delete knows less. */
+  writeEnded(ended: EndedCluster): Promise<void>;
+  /** Without an id, the latest of that name. */
+  readEnded(name: string, id?: string): Promise<EndedCluster | undefined>;
+  /** Newest first. */
+  listEnded(limit: number, before?: string): Promise<Page<EndedCluster>>;
+  /** With its events and jobs. */
+  removeEnded(ended: EndedCluster): Promise<void>;
 }
 
 /** Each cluster's timer. Both calls can be repeated. */
@@ -84,6 +122,20 @@ export interface LaunchOrder {
   token: string;
   /** The offers to choose from, all of one tier. Absent where the provider has none. */
   offers?: string[];
+  /** The provider launches as near to them as the offers allow. */
+  neighbours?: Neighbours;
+}
+
+/** The rest of a cluster, as far as it is known. */
+export interface Neighbours {
+  /** A launched scheduler's offer, or else a running one's address. */
+  scheduler: { offer?: string; address?: string };
+  /** The offer of each machine. */
+  machines: string[];
+  /** The request of each launch in doubt. */
+  launches: string[];
+  /** The offers of each pool, the default one first. */
+  pools: string[][];
 }
 
 /** The provider said no, and launched nothing on this try. Any other error leaves a launch in doubt. */
@@ -100,6 +152,8 @@ export class LaunchRefusedError extends Error {
 
 export interface LaunchResult {
   machines: string[];
+  /** The offer of each, by its id, where the reply tells. */
+  offers?: Record<string, string>;
   /** Why there are fewer than asked, and the cure. */
   shortfall?: string;
   /** The offers that had no capacity or quota left. Others may still have. */
@@ -183,6 +237,12 @@ export interface Owner {
 /** Python's version and those of the packages that Dask checks, by name. */
 export type Packages = Record<string, string>;
 
+export interface ScriptExit {
+  code: number;
+  signal: string | null;
+  lines: number;
+}
+
 /** A Dask scheduler. Workers are given by address. It connects on first use, and again after a failure. */
 export interface Scheduler {
   identify(): Promise<string>;
@@ -202,5 +262,7 @@ export interface Scheduler {
   standDown(workers: string[]): Promise<void>;
   dismiss(workers: string[]): Promise<void>;
   resume(workers: string[]): Promise<void>;
+  /** Starts the script if this is that scheduler and it has not. Gives its exit, once it has ended. */
+  runScript?(schedulerId: string, read: () => Promise<Script | undefined>): Promise<ScriptExit | undefined>;
   disconnect(): void;
 }

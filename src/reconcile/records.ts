@@ -3,7 +3,9 @@ import { hardwareSchema } from "../policy/plan.ts";
 import { policySchema, schedulerSchema } from "../policy/schema.ts";
 import { bootStepSchema, holdSchema, whySchema } from "../scaling/causes.ts";
 import { summarySchema } from "../scaling/decision.ts";
+import { learnedSchema } from "../scaling/learned.ts";
 import { stateSchema } from "../scaling/state.ts";
+import { usageSchema } from "../usage/records.ts";
 
 /** A name can be used again after a delete. An id never is. */
 export const clusterRefSchema = z.object({ name: z.string(), id: z.string() });
@@ -52,6 +54,8 @@ export const clusterSchema = clusterRefSchema.extend({
   earlierSchedulers: z.array(schedulerSchema.extend({ place: accountRegionSchema })).optional(),
   createdAt: z.number(),
   createdBy: z.string(),
+  /** Where `submit` made it. The script itself is an item of its own, since this one is read every second. */
+  script: z.object({ name: z.string(), token: z.string() }).optional(),
   deleting: z.object({ force: z.boolean() }).optional(),
   /** The change that led here. It is copied to the history after the write, and again by whoever comes next. */
   lastChange: eventSchema,
@@ -75,12 +79,47 @@ export const lastBootSchema = z.object({
   steps: z.array(bootStepSchema),
 });
 
+export const scriptEndSchema = z.object({
+  at: z.number(),
+  kind: z.enum(["exited", "scheduler-lost", "boot-failed", "cancelled", "ttl"]),
+  exitCode: z
+    .number()
+    .optional()
+    .describe("Only where it exited. After a signal, 128 and the signal's number."),
+  lines: z.number().optional().describe("How many lines it printed, once it has exited."),
+  reason: z.string(),
+});
+export type ScriptEnd = z.infer<typeof scriptEndSchema>;
+
+/** What has become of a submitted script. */
+export const scriptRunSchema = z.object({
+  /** The id of the one scheduler that may start it. */
+  scheduler: z.string().optional(),
+  machine: z.string().optional(),
+  startedAt: z.number().optional(),
+  end: scriptEndSchema.optional(),
+});
+export type ScriptRun = z.infer<typeof scriptRunSchema>;
+
+/** What stays of a deleted cluster, beside its events and logs. */
+export const endedClusterSchema = z.object({
+  cluster: clusterSchema,
+  endedAt: z.number(),
+  cost: summarySchema.shape.cost,
+  script: scriptRunSchema.optional(),
+});
+export type EndedCluster = z.infer<typeof endedClusterSchema>;
+
 /** What runs write, always under the lease's fence. */
 export const memorySchema = z.object({
   state: stateSchema,
   status: summarySchema.extend({ observedAt: z.number(), observedVersion: z.number() }).optional(),
+  script: scriptRunSchema.optional(),
   versions: versionsSchema.optional(),
   lastBoot: lastBootSchema.optional(),
+  /** Whose figures the state has. */
+  workload: z.string().optional(),
+  usage: usageSchema.optional(),
   /** Events that are stored with the state that they tell of, until they are in the history. */
   outbox: z.array(eventSchema),
 });
@@ -102,12 +141,23 @@ export type LeaseRecord = z.infer<typeof leaseSchema>;
 /** What others tell the run that holds the lease. */
 export const signalsSchema = z.object({
   wokenAt: z.number().optional(),
+  /** The figures of the cluster's workload were cleared. */
+  learnedClearedAt: z.number().optional(),
   /** A successor waits for the lease with this fence. */
   handOverFence: z.number().optional(),
   /** Machines that the cloud is about to take back. */
   interrupted: z.preprocess((ids) => (ids instanceof Set ? [...ids] : ids), z.array(z.string())).optional(),
 });
 export type Signals = z.infer<typeof signalsSchema>;
+
+/** What the clusters of one workload have learned. It outlives them. */
+export const workloadSchema = learnedSchema.extend({
+  /** New at every write, for compare-and-swap. */
+  revision: z.string(),
+  /** Nothing that was measured until then counts. */
+  clearedAt: z.number().optional(),
+});
+export type Workload = z.infer<typeof workloadSchema>;
 
 export const claimSchema = clusterRefSchema.extend({ at: z.number() });
 export type Claim = z.infer<typeof claimSchema>;

@@ -7,6 +7,7 @@ import { Lease, LeaseLostError } from "./lease.ts";
 import { Observer } from "./observer.ts";
 import type { Cluster, ClusterRef, Signals } from "./records.ts";
 import type { RunServices } from "./services.ts";
+import { SharedLearning } from "./shared-learning.ts";
 import { forget, removeLeftovers } from "./teardown.ts";
 import { tick } from "./tick.ts";
 
@@ -37,7 +38,8 @@ export async function run(services: RunServices, ref: ClusterRef, bounds: RunBou
     if (!lease) return "stood-down";
     const journal = new Journal(services, ref, lease);
     const observer = new Observer(services, journal, machines);
-    const context: RunContext = { services, journal, machines, observer, done: new Set() };
+    const learning = new SharedLearning(services, journal);
+    const context: RunContext = { services, journal, machines, observer, learning, done: new Set() };
     try {
       const { end, seen } = await tickUntilEnd(context, lease, ref, bounds);
       if (end === "forgotten") return end;
@@ -70,6 +72,7 @@ async function readControls({ store, clock }: RunServices, { name, id }: Cluster
 const differs = (a: Controls | undefined, b: Controls): boolean =>
   a?.cluster?.revision !== b.cluster?.revision ||
   a?.signals.wokenAt !== b.signals.wokenAt ||
+  a?.signals.learnedClearedAt !== b.signals.learnedClearedAt ||
   Boolean(b.signals.interrupted?.some((id) => !a?.signals.interrupted?.includes(id)));
 
 async function tickUntilEnd(context: RunContext, lease: Lease, ref: ClusterRef, bounds: RunBounds) {

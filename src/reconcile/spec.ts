@@ -1,15 +1,16 @@
 import { type ClusterPlan, type PoolPlans, planAt, planCluster } from "../policy/cluster-plan.ts";
 import { shortHash } from "../policy/hash.ts";
+import { schedulerIdleMs } from "../policy/launched-scheduler.ts";
 import type { Limits } from "../policy/limits.ts";
 import { changesBetween } from "../policy/merge-patch.ts";
 import { DEFAULT_POOL } from "../policy/pools.ts";
 import { describeProblem } from "../policy/problems.ts";
-import { durationOf, MINUTE, SECOND } from "../policy/units.ts";
+import { MINUTE, SECOND } from "../policy/units.ts";
 import { isTrusted } from "../scaling/machines/first-boots.ts";
 import type { MachineTiming, PoolSpec, Spec } from "../scaling/spec.ts";
 import { entryOf, type State } from "../scaling/state.ts";
 import type { DeploymentRoom } from "./deployment-limits.ts";
-import type { Cluster, Signals } from "./records.ts";
+import type { Cluster, ScriptRun, Signals } from "./records.ts";
 
 /** Machines for a window are launched this many boots, and this much more, before it opens. */
 const LEAD = { boots: 1.25, ms: 5 * SECOND };
@@ -57,7 +58,7 @@ export function plannedClusterOf(cluster: Cluster, limits: Limits, room?: Deploy
 }
 
 /** Only what the policy itself says, so that a new default image or AMI replaces no running machine. */
-function specHashOf({ policy, hardware, usual: { shape } }: PoolPlans): string {
+function specHashOf({ role, policy, hardware, usual: { shape } }: PoolPlans): string {
   const { processes, threads, memory, image, command, environment, ...anywhere } = policy.worker ?? {};
   const { externalId, ...machine } = policy.machine ?? {};
   const onEc2 = hardware.ec2 && { image, command, machine };
@@ -68,6 +69,7 @@ function specHashOf({ policy, hardware, usual: { shape } }: PoolPlans): string {
     ...onEc2,
     ...packages,
     tls: policy.scheduler?.tls,
+    hasWorker: role === "scheduler" ? policy.scheduler?.worker : undefined,
   });
   return shortHash(JSON.stringify([shape.processes, shape.threads, shape.memoryBytes, ...fields]));
 }
@@ -75,6 +77,7 @@ function specHashOf({ policy, hardware, usual: { shape } }: PoolPlans): string {
 interface Moment {
   signals: Signals;
   state: State;
+  script?: ScriptRun;
   timing: MachineTiming;
   now: number;
 }
@@ -83,13 +86,10 @@ interface Moment {
 export function specFor(cluster: Cluster, planned: PlannedCluster, moment: Moment): Spec {
   const { signals, state, timing, now } = moment;
   const { policy, deleting, lastChange } = cluster;
-  const idleTimeoutMs = durationOf(policy.scheduler?.idleTimeout);
   const leadOf = ({ name }: PlannedPool) => {
     // Never under the usual time: a quick boot would shorten the lead, and drain the machine that it brought.
     const learnedMs = (name === DEFAULT_POOL ? state : entryOf(state.pools, name))?.bootMs ?? 0;
-    // A scheduler that was stopped has to boot first.
-    const first = planned.scheduler && policy.scheduler?.idleTimeout ? timing.usualBootMs : 0;
-    return LEAD.boots * (first + Math.max(learnedMs, timing.usualBootMs)) + LEAD.ms;
+    return LEAD.boots * Math.max(learnedMs, timing.usualBootMs) + LEAD.ms;
   };
   const opensSoon = (pool: PlannedPool) =>
     pool.windows.length > 0 &&
@@ -110,7 +110,12 @@ export function specFor(cluster: Cluster, planned: PlannedCluster, moment: Momen
   const moved = address !== undefined && state.scheduler !== undefined && state.scheduler.address !== address;
   return {
     pools: [first, ...others],
-    scheduler: planned.scheduler && { ...specOf(planned.scheduler), idleTimeoutMs },
+    scheduler: planned.scheduler && {
+      ...specOf(planned.scheduler),
+      idleTimeoutMs: schedulerIdleMs(planned.scheduler.policy),
+      hasWorker: planned.scheduler.policy.scheduler?.worker,
+      script: cluster.script && (moment.script ? "started" : "waits"),
+    },
     timing,
     budget: policy.budget,
     touchedAt: Math.max(lastChange.at, signals.wokenAt ?? 0),

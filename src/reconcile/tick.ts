@@ -6,14 +6,23 @@ import { roomFor } from "./deployment-limits.ts";
 import { addDiagnostics, readVersions } from "./diagnostics.ts";
 import { lookUpImage, shareBootedImages } from "./images.ts";
 import type { Cluster, Signals } from "./records.ts";
+import { followScript } from "./script.ts";
 import { type PlannedCluster, plannedClusterOf, specFor } from "./spec.ts";
+import { publishUsage, usageAfter } from "./usage.ts";
 
 /** Observe, decide, store, act. */
 export async function tick(context: RunContext, cluster: Cluster, signals: Signals) {
-  const { services, journal, machines, observer, done } = context;
+  const { services, journal, machines, observer, learning, done } = context;
   const planned = await plan(context, cluster);
+  await learning.exchange(cluster, planned.pools, signals);
   const specAt = (now: number) =>
-    specFor(cluster, planned, { signals, state: journal.state, timing: machines.timing, now });
+    specFor(cluster, planned, {
+      signals,
+      state: journal.state,
+      script: journal.memory.script,
+      timing: machines.timing,
+      now,
+    });
   const observation = await observer.observe(cluster, () => specAt(services.clock.now()));
 
   const now = services.clock.now();
@@ -28,6 +37,8 @@ export async function tick(context: RunContext, cluster: Cluster, signals: Signa
   };
   const events = journal.note(decision.state, decision.events);
   if (observation.scheduler) noteBoots(journal, observation.scheduler, before);
+  const view = observation.scheduler;
+  journal.update({ usage: usageAfter(journal.memory.usage, { now, spec, before, decision, view }) });
   report([]);
 
   const scheduler = observer.schedulerOf(cluster);
@@ -41,8 +52,10 @@ export async function tick(context: RunContext, cluster: Cluster, signals: Signa
   report(failures);
   await shareBootedImages(context, before);
   await addDiagnostics(context, events);
+  await followScript(context, cluster, observation.scheduler);
   await journal.commit();
   await journal.publish();
+  await publishUsage(context, cluster, decision.resting);
   if (scheduler && observation.scheduler) await readVersions(context, scheduler, observation.scheduler);
 
   const { machines: left, launches } = journal.state;

@@ -5,14 +5,18 @@ const LONGEST_OUTPUT = 8000;
 const LONGEST_CAUSE = 300;
 const BLANK = "[hidden]";
 
-/** Our scripts print no key, but users' commands and packages may. The first group of each is kept. */
+/** Our scripts print no key, but users' commands and packages may. The first group of each is kept. A short token is a word of a text. */
 const KEYS = [
   /()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|$)/g,
   /()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
   /(:\/\/)[^\s/@]{1,500}(?=@)/g,
   /(\b(?:Bearer|Basic) )[\w+/=.~-]{16,}/g,
-  /((?:password|passwd|secret|token|signature|(?:api|access|secret|private)[_-]?key)["']?(?:=|["']: ?|: (?=\S{16})))(?:"[^"\n]*"|'[^'\n]*'|[^\s&]+)/gi,
+  /((?:password|passwd|secret|token(?=["']?(?:=|: ?)["']?[^\s"']{12})|signature|(?:api|access|secret|private)[_-]?key)["']?(?:=|["']: ?|: (?=\S{16})))(?:"[^"\n]*"|'[^'\n]*'|[^\s&]+)/gi,
 ];
+
+/** Only what is surely a key, since source code is full of words such as "token=". */
+export const holdsKey = (text: string): boolean =>
+  /PRIVATE KEY-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}|\bA[KS]IA(?![A-Z0-9]{9}EXAMPLE)[A-Z2-7]{16}\b/.test(text);
 
 /** Paths and digests are as long as keys, but do not mix both cases and digits in one unbroken run. */
 const looksRandom = (word: string) =>

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { pythons } from "../support/basics.ts";
 import { realCluster } from "../support/cluster.ts";
 
 const gpus = (maximum) => ({
@@ -27,6 +28,25 @@ test.each([
   expect(cluster.labels()).toEqual([0, 1, 2, 3]);
   expect(await cluster.machinesIn("launch")).toHaveLength(2);
 });
+
+test.each(["newest", "oldest"])(
+  "worker.gpus gives each worker the resource and devices of its own, on the %s Dask",
+  { tags: "long" },
+  async (version) => {
+    const gpu = { worker: { processes: 2, gpus: 2 }, scaling: { maximum: "1 machine" } };
+    const cluster = await realCluster(
+      { scaling: { maximum: 1 }, pools: { gpu } },
+      { python: pythons[version] },
+    );
+    expect(cluster.created.warnings).toEqual([
+      expect.stringMatching(/^pools.gpu.worker.gpus reserves no GPU/),
+    ]);
+    expect(await cluster.py("client.submit(work, 'train', resources={'GPU': 2}).result(100)")).toBe("train");
+    await cluster.until(({ workers }) => expect(workers).toBe(2));
+    const devices = "client.run(lambda: __import__('os').environ['CUDA_VISIBLE_DEVICES'])";
+    expect(await cluster.py(`sorted(${devices}.values())`)).toEqual(["0,1", "2,3"]);
+  },
+);
 
 test("a task for the scheduler's own host brings a machine", async () => {
   const cluster = await realCluster({ scaling: { maximum: 1 } });

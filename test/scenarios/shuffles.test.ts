@@ -31,7 +31,9 @@ test.each([
   ["shuffle", 'frame("a").shuffle("k")'],
   ["merge", 'frame("a").merge(frame("b"), on="k", broadcast=False)'],
 ])("a %s from zero, after a small first task, is spread over the fleet", { tags: "long" }, async (_, job) => {
-  const cluster = await realCluster(growable, { python: pythons.frames });
+  // A scale-down would move the output before it is counted.
+  const policy = { ...growable, scaling: { ...growable.scaling, idleTimeout: "5m" } };
+  const cluster = await realCluster(policy, { python: pythons.frames });
   await cluster.py(`${FRAMES}\nfirst = client.submit(work, "first"); first.result(200)`);
 
   expect(await cluster.py(`result = ${job}.persist(); holders(result)`)).toBe(2);

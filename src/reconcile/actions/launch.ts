@@ -3,15 +3,23 @@ import { DEFAULT_POOL, problemsInPool } from "../../policy/pools.ts";
 import { describeProblem, messageOf } from "../../policy/problems.ts";
 import type { Why } from "../../scaling/causes.ts";
 import { openOffers, setAsideWith } from "../../scaling/machines/backoff.ts";
+import type { Shortfall } from "../../scaling/machines/outcomes.ts";
 import { highestOf } from "../../scaling/pools/spend.ts";
-import { type Launch, machinesInDoubt, memoryOf, poolOf, whyOf } from "../../scaling/state.ts";
+import {
+  type Launch,
+  machinesInDoubt,
+  memoryOf,
+  poolOf,
+  schedulerMachineOf,
+  whyOf,
+} from "../../scaling/state.ts";
 import type { ActionContext } from "../context.ts";
 import { machinesOfOthers } from "../deployment-limits.ts";
-import { LaunchRefusedError, type LaunchResult } from "../ports.ts";
+import { LaunchRefusedError, type LaunchResult, type Neighbours } from "../ports.ts";
 import type { PlannedPool } from "../spec.ts";
 
-/** Launches of one tick that each make up for the one before. The next tick goes on where they stop. */
-const MOST_ROUNDS = 3;
+/** Launches of one tick that each make up for the one before: two markets in six zones. The next tick goes on. */
+const MOST_ROUNDS = 12;
 
 type Wanted = Why & { pool: string; count: number };
 
@@ -32,9 +40,10 @@ export async function launchNew(context: ActionContext, wanted: Wanted, round = 
   const address = role === "scheduler" ? undefined : journal.state.scheduler?.address;
   const cluster = { ...planned.cluster, policy: { ...policy, scheduler: { ...policy.scheduler, address } } };
   const offers = offersLeft(context, planned) ?? tiersOf(context, planned)[0];
+  const neighbours = neighboursIn(context);
   let request: string;
   try {
-    request = await machines.prepare({ cluster, role, pool, shape, count, token, offers });
+    request = await machines.prepare({ cluster, role, pool, shape, count, token, offers, neighbours });
   } catch (error) {
     return refuse(context, { pool }, messageOf(error));
   }
@@ -77,6 +86,30 @@ function offersLeft(context: ActionContext, pool: PlannedPool, refused: string[]
   return openOffers(tiersOf(context, pool), setAsideWith(memory, refused, context.services.clock.now()));
 }
 
+function neighboursIn({ cluster, machines, pools, journal: { state } }: ActionContext): Neighbours {
+  const address = cluster.policy.scheduler?.address;
+  return {
+    scheduler: address ? { address } : { offer: schedulerMachineOf(state)?.offer },
+    machines: state.machines.flatMap(({ offer, state }) => (offer && state !== "terminating" ? offer : [])),
+    launches: state.launches.map(({ request }) => request),
+    pools: pools.map((pool) => machines.offers?.(pool.cluster).flat() ?? []),
+  };
+}
+
+/** The offers are noted at once: the next launch has to know where these machines are, and comes before a listing. */
+function noteLaunched(
+  { journal }: ActionContext,
+  { token }: Launch,
+  result: LaunchResult,
+  shortfall?: Shortfall,
+) {
+  journal.noteOutcomes([{ kind: "launched", token, machines: result.machines, shortfall }]);
+  const { offers } = result;
+  if (!offers) return;
+  const machines = journal.state.machines.map((each) => ({ ...each, offer: each.offer ?? offers[each.id] }));
+  journal.note({ ...journal.state, machines });
+}
+
 /** The maximum may have dropped since this tick read it. */
 async function isPolicyInForce({ services, cluster }: ActionContext): Promise<boolean> {
   return (await services.store.readCluster(cluster.name))?.revision === cluster.revision;
@@ -116,8 +149,7 @@ async function send(context: ActionContext, launch: Launch, round: number | "rep
   // EC2 promises that a repeat launches nothing more, but not that its reply names the first try's machines.
   if (round === "repeat" && result.machines.length === 0)
     return refuse(context, launch, cause ?? "the repeat of a launch named no machine", true);
-  const launched = { kind: "launched", token: launch.token, machines: result.machines } as const;
-  if (!cause) return journal.noteOutcomes([launched]);
+  if (!cause) return noteLaunched(context, launch, result);
   const pool = context.pools.find(({ name }) => name === poolOf(launch));
   if (
     !pool ||
@@ -126,9 +158,9 @@ async function send(context: ActionContext, launch: Launch, round: number | "rep
     !offersLeft(context, pool, refused)
   ) {
     services.count?.("FailedLaunches");
-    return journal.noteOutcomes([{ ...launched, shortfall: { cause } }]);
+    return noteLaunched(context, launch, result, { cause });
   }
-  journal.noteOutcomes([{ ...launched, shortfall: { cause, setAside: refused } }]);
+  noteLaunched(context, launch, result, { cause, setAside: refused });
   if (round === "repeat" || round >= MOST_ROUNDS) return;
   const rest = { pool: pool.name, count: launch.count - result.machines.length, ...whyOf(launch) };
   await launchNew(context, rest, round + 1);
