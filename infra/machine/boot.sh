@@ -149,6 +149,7 @@ install_packages pip "${PIP[@]}"
 
 step=$ROLE
 tune_memory
+start_worker &
 run+=(${IMAGE:+--rm "$IMAGE"} "${COMMAND[@]}")
 if [[ $ROLE == scheduler ]]; then
   supervise --label "the scheduler" -- "${run[@]}" "${tls[@]}" "${FLAGS[@]}"

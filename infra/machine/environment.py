@@ -130,7 +130,7 @@ def main() -> None:
     folder, system = installs / packages, os.uname()
     for each in (cache, folder):
         each.mkdir(parents=True, exist_ok=True)
-    # In local mode, a cluster's machines share one install.
+    # A scheduler and its worker share one install, and so do a cluster's machines in local mode.
     with open(folder / "lock", "w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if not (folder / "done").exists():
@@ -140,9 +140,9 @@ def main() -> None:
             except Exception as error:
                 sys.exit(f"dask-autoscaler: install failed: the lock: {error!r}")
             (folder / "done").touch()
-    # A sync moves this on, so that workers which start again have the newer code.
-    if not (code / "current").exists():
-        step("your code", unpack, objects / first_code, code)
+        # A sync moves this on, so that workers which start again have the newer code.
+        if not (code / "current").exists():
+            step("your code", unpack, objects / first_code, code)
     current, prefix = code / (code / "current").read_text(), folder / "env"
     paths = [str(current), *filter(None, [os.getenv("PYTHONPATH")])]
     os.environ.update(DASK_AUTOSCALER_CODE=str(current), PYTHONPATH=":".join(paths), CONDA_PREFIX=str(prefix))

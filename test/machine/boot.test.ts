@@ -187,6 +187,8 @@ test("shellcheck passes user data and the installer, and can fail", async () => 
   expect(shellcheck(userData({}))).toEqual({ status: 0, stdout: "" });
   const fullest = userData({ worker: { pip: ["a"], conda: ["b"] } }, { role: "scheduler", gpu: true });
   expect(shellcheck(fullest)).toEqual({ status: 0, stdout: "" });
+  const beside = userData({ scheduler: { worker: true } }, { role: "scheduler" });
+  expect(shellcheck(beside)).toEqual({ status: 0, stdout: "" });
   expect(shellcheck(readFileSync("infra/machine/install.sh"))).toEqual({ status: 0, stdout: "" });
   expect(shellcheck(`${userData({})}\nrm $1\n`).stdout).toContain("SC2086");
 });
@@ -214,6 +216,35 @@ test("a scheduler's machine runs the real one from the workers' command, and pow
   await ended;
   expect(readConsoleTail(log()).cause?.text).toBe("the scheduler was killed by signal 9");
   expect(machine.calls().at(-1)).toEqual(["poweroff"]);
+});
+
+test.each([
+  ["in a container", {}],
+  ["on the machine", { command: ["dask", "worker"] }],
+])("a scheduler's worker gets half of its machine %s, and ends without it", async (_, software) => {
+  const machine = standInMachine();
+  writeFileSync(join(machine.home, "bin/hostname"), "#!/bin/sh\necho 127.0.0.7 172.17.0.1\n", {
+    mode: 0o755,
+  });
+  const dask = `#!/bin/sh
+echo "given $*, spilling $DASK_DISTRIBUTED__WORKER__MEMORY__MAX_SPILL, scored $(/bin/cat /proc/self/oom_score_adj)"
+[ "$1" = worker ] && exit 3
+exec /bin/sleep 600\n`;
+  for (const folder of ["bin", "image"])
+    writeFileSync(join(machine.home, folder, "dask"), dask, { mode: 0o755 });
+  const policy = { scheduler: { worker: true }, worker: { ...software, args: ["--preload", "$mine"] } };
+  const { log } = machine.boot(userData(policy, { role: "scheduler" }, { ...SHAPE, threads: 4 }));
+
+  await eventually(() => expect(log()).toMatch(/the scheduler's worker exited with code 3/));
+  await eventually(() => expect(log()).toMatch(/given scheduler .*spilling , scored (?!1000)/));
+  const [, given, scored] = /given worker (.*), spilling \d+, scored (-?\d+)/.exec(log());
+  expect(given).toBe(
+    `--death-timeout 60 --nworkers 1 --nthreads 2 --memory-limit ${2 ** 29} --preload $mine tcp://127.0.0.7:8786 --name i-0abc`,
+  );
+  const container = machine.calls().find((call) => call.includes("--name") && call.includes("run"));
+  if (software.command) expect(scored).toBe("1000");
+  else expect(container.join(" ")).toContain(`--memory ${1.25 * 2 ** 29} --oom-score-adj 1000`);
+  expect(machine.calls()).not.toContainEqual(["poweroff"]);
 });
 
 test("a GPU machine gives its container the devices, and dask cuda worker one for each process", async () => {

@@ -83,11 +83,12 @@ test("steady output is sent ever less often", async () => {
   // Each line is printed once the one before it has arrived.
   const printed = (line) => `echo ${line}; until grep -qs "${line}" streams/${STREAM}; do sleep .1; done`;
   const stamp = "date +%s.%N >>stamps";
-  const lines = ["first", "second"];
+  const lines = ["first", "second", "third"];
   const machine = await booted(lines.map((line) => `${printed(line)}; ${stamp}`).join("; "));
   expect(await machine.ended).toBe(0);
-  const [first, second] = readFileSync(join(machine.home, "stamps"), "utf8").split("\n").map(Number);
-  expect(second - first).toBeGreaterThan(3);
+  // After a slow boot the first line follows a quiet spell, which starts the waits anew.
+  const [, second, third] = readFileSync(join(machine.home, "stamps"), "utf8").split("\n").map(Number);
+  expect(third - second).toBeGreaterThan(3);
 });
 
 test("after the boot's share, the console gets only our own lines and those just before them", async () => {

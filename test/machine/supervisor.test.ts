@@ -75,6 +75,9 @@ test("a console tail is read with the last cause and without keys", () => {
   expect(output).not.toMatch(/EXAMPLE|short|hunter2/);
   const harmless = `tcp://10.0.0.1:8786 sha256:${"0af3".repeat(16)} /opt/Conda3/lib/${"a/".repeat(30)} KeyError: 'token'`;
   expect(withoutKeys(harmless)).toBe(harmless);
+  expect(withoutKeys('pad_token=0 {"token": "the"} token=0123456789ab')).toBe(
+    'pad_token=0 {"token": "the"} token=[hidden]',
+  );
 });
 
 test("the output of a failed boot ends with the boot script's last line, and not with the system's shutdown", () => {
