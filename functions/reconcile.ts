@@ -3,6 +3,7 @@ import { containerImages } from "../src/aws/ec2/images.ts";
 import { ec2Machines } from "../src/aws/ec2/machines.ts";
 import { offersOf } from "../src/aws/ec2/offers.ts";
 import { type DryRunOutcome, dryRunLaunch, isDryRun } from "../src/aws/preflight/dry-run.ts";
+import { isProbe, type ProbeOutcome, probeServices } from "../src/aws/preflight/probe.ts";
 import { cachedPrices } from "../src/aws/pricing/prices.ts";
 import { isKeepActive } from "../src/aws/runs.ts";
 import { readSecret } from "../src/aws/secrets.ts";
@@ -14,7 +15,8 @@ import { type ClusterRef, clusterRefSchema } from "../src/reconcile/records.ts";
 import { type RunEnd, run } from "../src/reconcile/run.ts";
 import { LEASE_TIMING, type RunServices } from "../src/reconcile/services.ts";
 
-const { settings, services, notes, sts, sessionsOf } = wire("reconcile");
+const wiring = wire("reconcile");
+const { settings, services, notes, sessionsOf } = wiring;
 const pricesOf = cachedPrices(notes, settings);
 const images = containerImages(notes, settings, services.clock);
 
@@ -49,9 +51,10 @@ function servicesFor({ name, id }: ClusterRef): RunServices {
 export async function handler(
   event: unknown,
   context: Pick<Context, "getRemainingTimeInMillis">,
-): Promise<RunEnd | DryRunOutcome[] | "active"> {
+): Promise<RunEnd | DryRunOutcome[] | ProbeOutcome[] | "active"> {
   if (isKeepActive(event)) return "active";
-  if (isDryRun(event)) return dryRunLaunch(event, sts, settings);
+  if (isDryRun(event)) return dryRunLaunch(event, sessionsOf);
+  if (isProbe(event)) return probeServices(event, wiring);
   // The last tick has a lease's duration to end in, before Lambda cuts it off.
   const deadline = Date.now() + context.getRemainingTimeInMillis() - LEASE_TIMING.durationMs;
   const cluster = clusterRefSchema.parse(event);

@@ -6,6 +6,20 @@ export const timeouts = (requestMs = 5 * SECOND, maxAttempts = 3) => ({
   requestHandler: { connectionTimeout: 2 * SECOND, requestTimeout: requestMs, throwOnRequestTimeout: true },
 });
 
+/** For the reconcile function in a dual-stack network. IPv4 leads nowhere there, and Node would try both. */
+export const overIpv6 = (requestMs?: number, maxAttempts?: number) => {
+  const { requestHandler, ...rest } = timeouts(requestMs, maxAttempts);
+  return {
+    ...rest,
+    useDualstackEndpoint: true,
+    requestHandler: { ...requestHandler, httpsAgent: { family: 6 } },
+  };
+};
+
+/** Absent where the service never answered. */
+export const statusOf = (error: unknown): number | undefined =>
+  (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+
 export const errorName = (error: unknown): string => (error instanceof Error ? error.name : "");
 
 /** Runs a call, and gives undefined where it fails with the named error. */

@@ -28,7 +28,7 @@ export async function checkRemovable(wiring: Wiring): Promise<void> {
   const names = (await allClusters(wiring.services.store)).map(({ name }) => name);
   if (names.length > 0) {
     throw new Error(
-      `the deployment still has ${count(names.length, "cluster")} (${some(names)}); run "dask-autoscaler delete --all", wait until they are gone, then remove the stack again`,
+      `the deployment still has ${count(names.length, "cluster")} (${some(names)}); run "dask-autoscaler delete --all --url URL" with this stack's DaskAutoscalerUrl, wait until they are gone, then remove the stack again`,
     );
   }
   const strays = await strayMachines(wiring);

@@ -1,10 +1,12 @@
 import * as z from "zod";
 import { PRIVATE_RANGES } from "../dask/allowed-addresses.ts";
-import { checkLimits, commaList, limitsSchema } from "../policy/limits.ts";
+import { checkLimits, commaList, limitsSchema, switchField } from "../policy/limits.ts";
 import { idField, machineSchema, regionField, roleField } from "../policy/machine.ts";
 import { isObject } from "../policy/merge-patch.ts";
 import { parseInput } from "../policy/parse-input.ts";
+import { InvalidInputError } from "../policy/problems.ts";
 import { workerSchema } from "../policy/worker.ts";
+import { hasDualStackEndpoints } from "./dual-stack.ts";
 
 /** What the stack tells its functions about itself. */
 const wiringSchema = z.object({
@@ -28,6 +30,8 @@ export const choicesSchema = z.object({
   subnets: commaList(idField("subnet", "a subnet's id")),
   securityGroups: commaList(idField("sg", "a security group's id")),
   functionSecurityGroups: commaList(idField("sg", "a security group's id")),
+  /** `subnets` have no NAT gateway: the reconcile function reaches AWS over IPv6, and machines take a public address. */
+  dualStack: switchField.optional(),
   image: workerSchema.shape.image.unwrap(),
   instanceTypes: commaList(z.string()).pipe(machineSchema.shape.instanceTypes.unwrap()),
   secretPrefix: z
@@ -49,19 +53,41 @@ function parseVariables<Schema extends z.ZodObject>(schema: Schema, variables: R
   return parseInput(schema, Object.fromEntries(entries));
 }
 
+/** The SDK does not fall back to IPv4, so a run would never reach such a region. */
+function checkDualStackRegions({
+  dualStack,
+  region,
+  allowedRegions = [],
+}: Partial<z.output<typeof settingsSchema>>): void {
+  if (!dualStack) return;
+  const refuse = (field: string, regions: string[], cure: string) => {
+    const lacking = regions.filter((each) => !hasDualStackEndpoints(each));
+    const message = `EC2 has no IPv6 endpoint in ${lacking.join(", ")}, so a dual-stack deployment cannot launch there; ${cure} a NAT gateway (npm run setup -- --network nat)`;
+    if (lacking.length > 0) throw new InvalidInputError([{ field, message }]);
+  };
+  refuse("dualStack", region ? [region] : [], "use");
+  refuse("allowedRegions", allowedRegions, "take that off the list, or use");
+}
+
 /** Checks a template's settings before they are deployed, but for those that CloudFormation has yet to fill in. */
 export function checkChoices(variables: Record<string, unknown>): void {
   const known = Object.entries(variables).filter(([, value]) => !isObject(value));
-  checkLimits(parseVariables(choicesSchema.partial(), Object.fromEntries(known)));
+  const schema = choicesSchema.extend({ region: wiringSchema.shape.region }).partial();
+  const given = parseVariables(schema, Object.fromEntries(known));
+  checkLimits(given);
+  checkDualStackRegions(given);
 }
 
 /** The one place that reads a function's environment: `launchRoleArn` is `DASK_AUTOSCALER_LAUNCH_ROLE_ARN`. */
 export function readSettings(environment = process.env) {
   const given = parseVariables(settingsSchema, environment);
   checkLimits(given);
+  checkDualStackRegions(given);
   // Whatever could widen a policy's privileges is closed until the operator opens it.
   return {
     ...given,
+    /** Such as an emulator's. The SDK refuses to be given one and to choose a dual-stack endpoint too. */
+    hasCustomEndpoint: Boolean(environment.AWS_ENDPOINT_URL),
     allowedRoles: given.allowedRoles ?? [],
     allowedInstanceProfiles: [given.instanceProfile, ...(given.allowedInstanceProfiles ?? [])],
     allowedLaunchTemplates: given.allowedLaunchTemplates ?? [],

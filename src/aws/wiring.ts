@@ -5,7 +5,7 @@ import { SchedulerClient } from "@aws-sdk/client-scheduler";
 import { STSClient } from "@aws-sdk/client-sts";
 import type { Services } from "../reconcile/services.ts";
 import { randomId, systemClock } from "../shared/system.ts";
-import { timeouts } from "./clients.ts";
+import { overIpv6, timeouts } from "./clients.ts";
 import { launchRoleSession, type SessionUser } from "./ec2/launch-role.ts";
 import { eventBridgeSchedules } from "./schedules.ts";
 import { readSettings } from "./settings.ts";
@@ -15,8 +15,12 @@ import { dynamoStore } from "./store/store.ts";
 /** What every function uses, under its own role. */
 export function wire(serviceName: string) {
   const settings = readSettings();
+  // The other functions are outside the VPC, where Lambda has no IPv6.
+  const ipv6 = serviceName === "reconcile" && Boolean(settings.dualStack) && !settings.hasCustomEndpoint;
+  const connection = ipv6 ? overIpv6 : timeouts;
+  // A gateway endpoint leads to it, over IPv4.
   const dynamo = new DynamoDBClient(timeouts());
-  const scheduler = new SchedulerClient(timeouts());
+  const scheduler = new SchedulerClient(connection());
   const logger = new Logger({ serviceName });
   // No dimension for the cluster: each would be billed as a metric of its own.
   const metrics = new Metrics({
@@ -40,8 +44,8 @@ export function wire(serviceName: string) {
     newId: randomId,
     count: (metric) => measure({ [metric]: 1 }),
   };
-  const sts = new STSClient(timeouts());
-  const sessionsOf = (user: SessionUser) => launchRoleSession(sts, settings.launchRoleArn, user);
+  const sts = new STSClient(connection());
+  const sessionsOf = (user: SessionUser) => launchRoleSession(sts, settings.launchRoleArn, user, ipv6);
   const notes = deploymentNotes(dynamo, settings.table);
-  return { settings, services, notes, measure, scheduler, sts, sessionsOf };
+  return { settings, services, notes, measure, scheduler, sessionsOf };
 }

@@ -1,4 +1,4 @@
-import { EC2Client } from "@aws-sdk/client-ec2";
+import { CreateSubnetCommand, CreateVpcCommand, EC2Client } from "@aws-sdk/client-ec2";
 import { STSClient } from "@aws-sdk/client-sts";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { admit } from "../../src/aws/admission.ts";
@@ -222,7 +222,7 @@ test.each([
 test("what spot cannot fill is bought on demand, past throttling and up to a quota", async () => {
   const machine = { instanceTypes: ["m5.large", "m6i.large"], market: "spot-with-fallback" };
   const { ec2, after, api } = await fixedCluster(6, machine);
-  const spot = { [`spot m5.large ${B}`]: 1, [`spot m6i.large ${A}`]: 1 };
+  const spot = { [`spot m6i.large ${A}`]: 1, [`spot m5.large ${B}`]: 1 };
   ec2.capacity = (offer) => spot[offer] ?? (offer.startsWith("spot") || offer.endsWith(A) ? 0 : 9);
   ec2.quota = { "on-demand": 3 };
   ec2.failNext("CreateFleet", THROTTLED);
@@ -235,7 +235,7 @@ test("what spot cannot fill is bought on demand, past throttling and up to a quo
     ...Object.keys(spot),
     ...Array(3).fill(`on-demand m5.large ${B}`),
   ]);
-  expect(ec2.launches.map(({ wanted }) => wanted)).toEqual([6, 4]);
+  expect(ec2.launches.map(({ wanted }) => wanted)).toEqual([6, 5, 4, 4]);
   expect((await after(0)).reason).toMatch(/3 of 4 on-demand machines.*VcpuLimitExceeded.*Service Quotas/);
 
   ec2.quota = {};
@@ -268,11 +268,88 @@ test("spot that has refused is set aside for minutes, then tried again", async (
   }
   expect(ec2.launches.map(({ offers }) => offers[0].split(" ")[0])).toEqual([
     "spot",
+    "spot",
     "on-demand",
     "on-demand",
     "spot",
   ]);
   expect(ec2.running()).toHaveLength(3);
+});
+
+/** A subnet in each of these zones, in a new VPC. Subnet n has the addresses 127.0.n.0/24, so the first has the scheduler's. */
+async function subnetsIn(...zones) {
+  const client = new EC2Client({ endpoint: emulators.direct.moto });
+  const { VpcId } = (await client.send(new CreateVpcCommand({ CidrBlock: "127.0.0.0/16" }))).Vpc;
+  const make = (zone, at) =>
+    client.send(
+      new CreateSubnetCommand({ VpcId, AvailabilityZone: `us-east-1${zone}`, CidrBlock: `127.0.${at}.0/24` }),
+    );
+  return (await Promise.all(zones.map(make))).map(({ Subnet }) => Subnet.SubnetId);
+}
+const subnetsOf = (instances) => instances.map(({ offer }) => offer.split(" ")[2]);
+const sizeOf = (size) => ({ scaling: { mode: "fixed", size } });
+
+test("machines go to the zone of a running scheduler, leave it while it is full, and come back", async () => {
+  const [, a, b, c] = await subnetsIn("c", "a", "b", "c");
+  const { ec2, after, api } = await fixedCluster(4, { subnets: [a, b, c] });
+  ec2.capacity = (offer) => (offer.endsWith(c) ? 1 : 9);
+  await after(0);
+  expect(subnetsOf(ec2.instances)).toEqual([c, a, a, a]);
+
+  ec2.capacity = () => 9;
+  await api.patch("a", sizeOf(5));
+  await after(4 * MINUTE);
+  expect(subnetsOf(ec2.instances.slice(4))).toEqual([c]);
+});
+
+test("every pool follows the first machines, before any listing shows them", async () => {
+  const { ec2, after, api } = await fixedCluster(2);
+  ec2.listsLate = true;
+  ec2.capacity = (offer) => (offer === `on-demand m5.large ${A}` ? 0 : 9);
+  await api.patch("a", { pools: { big: { machine: { instanceTypes: ["r5.large"] }, ...sizeOf(2) } } });
+  await after(0);
+  ec2.capacity = () => 9;
+  await api.patch("a", sizeOf(3));
+  await after(4 * MINUTE);
+  expect(subnetsOf(ec2.instances)).toEqual(Array(5).fill(B));
+});
+
+test("a launch in doubt draws the other pools to its zone", async () => {
+  const { ec2, after, api } = await fixedCluster(1);
+  ec2.listsLate = true;
+  ec2.capacity = (offer) => (offer === `on-demand m5.large ${A}` ? 0 : 9);
+  ec2.failNext("CreateFleet", (carryOut) => carryOut(), loseReply);
+  await api.patch("a", { pools: { big: { machine: { instanceTypes: ["r5.large"] }, ...sizeOf(1) } } });
+  await after(0);
+  expect(subnetsOf(ec2.instances)).toEqual([B, B]);
+});
+
+test("the first fleet takes the zone that all pools can use, whichever subnets they name", async () => {
+  const [, a, b, alsoB] = await subnetsIn("d", "a", "b", "b");
+  const { ec2, after, api } = await fixedCluster(2, { subnets: [a, b] });
+  await api.patch("a", { pools: { big: { machine: { subnets: [alsoB] }, ...sizeOf(1) } } });
+  await after(0);
+  expect(subnetsOf(ec2.instances)).toEqual([b, b, alsoB]);
+});
+
+test("one tick tries spot in every zone and then on demand, and asks only once past a quota", async () => {
+  const subnets = await subnetsIn("a", "b", "c");
+  const tried = async (change) => {
+    const { ec2, after } = await fixedCluster(2, { subnets, market: "spot-with-fallback" });
+    Object.assign(ec2, change);
+    expect((await after(0)).machines).toHaveLength(2);
+    return ec2.launches.map(({ offers }) => offers.join());
+  };
+  const all = ["spot", "on-demand"].flatMap((market) => subnets.map((id) => `${market} m5.large ${id}`));
+  expect(await tried({ capacity: (offer) => (offer === all[5] ? 9 : 0) })).toEqual(all);
+  expect(await tried({ quota: { spot: 0 } })).toEqual([all[0], all[3]]);
+});
+
+test("machines keep to one subnet where the zones cannot be read", async () => {
+  const { ec2, after } = await fixedCluster(2);
+  ec2.failNext("DescribeSubnets", THROTTLED);
+  await after(0);
+  expect(ec2.launches).toMatchObject([{ offers: [`on-demand m5.large ${A}`], wanted: 2 }]);
 });
 
 test("a denied launch backs off with its cure, and a denied template too", async () => {

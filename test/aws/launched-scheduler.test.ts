@@ -8,43 +8,16 @@ import { dynamoStore } from "../../src/aws/store/store.ts";
 import { emulatorClient } from "../../src/local/table.ts";
 import { HOUR } from "../../src/policy/units.ts";
 import { machinesIn } from "../support/api-client.ts";
-import { deploy, NAME, spotNotice } from "../support/aws/deployment.ts";
-import { ec2StandIn } from "../support/aws/ec2-stand-in.ts";
+import { NAME, spotNotice } from "../support/aws/deployment.ts";
 import { TABLE } from "../support/aws/emulators.ts";
-import { fakeServer } from "../support/aws/gateway.ts";
+import { liveDeployment } from "../support/aws/live-deployment.ts";
 import { ROOT } from "../support/aws/package.ts";
-import { playInstances, templateOf } from "../support/aws/played-instances.ts";
+import { templateOf } from "../support/aws/played-instances.ts";
 import { eventually, pythons } from "../support/basics.ts";
 import { daskSession } from "../support/dask.ts";
 
 const DRIVER_AMI =
   "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id";
-
-/** The packaged functions, over an EC2 whose instances are real Dask processes. */
-async function liveDeployment(settings = {}) {
-  const aws = await deploy({ instanceTypes: "m5.large", ...settings });
-  const ec2 = ec2StandIn();
-  aws.fault = ec2.answer;
-  playInstances(ec2, aws.emulators);
-  const api = aws.apiAs("ada");
-  return {
-    aws,
-    ec2,
-    api,
-    addressOf: (name) =>
-      eventually(async () => {
-        const { scheduler } = await api.status(name);
-        expect(scheduler.state).toBe("running");
-        return scheduler.address;
-      }),
-    async untilNothingIsLeft() {
-      await eventually(async () => expect((await api.call("GET", "/v1/clusters")).body.clusters).toEqual([]));
-      expect(ec2.running()).toEqual([]);
-      await aws.quiesce();
-      expect(await aws.leftovers()).toEqual([]);
-    },
-  };
-}
 
 test("a cluster gets its own scheduler, each pool its own machines, and a delete leaves nothing", {
   tags: "long",
@@ -57,6 +30,9 @@ test("a cluster gets its own scheduler, each pool its own machines, and a delete
   const published = { status: 200, body: JSON.stringify({ Parameter: { Value: driver.ImageId } }) };
   aws.fault = (call) => (call.params.Name === DRIVER_AMI ? published : ec2.answer(call));
 
+  // The scheduler has to take the second zone, and both pools follow it there.
+  const [first, second] = aws.network.subnets;
+  ec2.capacity = (offer) => (offer === `on-demand m7i.large ${first}` ? 0 : 9);
   const scaling = { maximum: 1, idleTimeout: "1h" };
   const gpu = { worker: { resources: { GPU: 1 } }, machine: { instanceTypes: ["g4dn.xlarge"] }, scaling };
   const created = await api.put("whole", { scaling, pools: { gpu } });
@@ -68,6 +44,7 @@ test("a cluster gets its own scheduler, each pool its own machines, and a delete
   expect(await session.py("client.submit(sum, [1, 2]).result()")).toBe(3);
   expect(await session.py("client.submit(sum, [3, 4], resources={'GPU': 1}).result()")).toBe(7);
 
+  expect(ec2.instances.map(({ offer }) => offer.split(" ")[2])).toEqual([second, second, second]);
   const id = ec2.instances[0].tags["dask-autoscaler:cluster-id"];
   const diskOfDriver = driver.BlockDeviceMappings[0].Ebs.VolumeSize + 50;
   const built = ec2.instances.map((instance) => {
@@ -108,7 +85,10 @@ test("a cluster gets its own scheduler, each pool its own machines, and a delete
 test("a spot notice has the data moved off and a successor started; the ttl ends what is then abandoned", {
   tags: "long",
 }, async () => {
-  const { aws, ec2, api, addressOf, untilNothingIsLeft } = await liveDeployment();
+  // The scheduler's boot ends only once its first worker has been launched beside it.
+  const { aws, ec2, api, addressOf, untilNothingIsLeft } = await liveDeployment({}, () =>
+    eventually(() => expect(ec2.instances.length).toBeGreaterThan(1)),
+  );
   await api.put("cheap", { machine: { market: "spot" }, scaling: { minimum: 1, maximum: 2 } });
   const session = daskSession(await addressOf("cheap"));
   await session.py("held = client.scatter(41, timeout=200)");
@@ -131,19 +111,9 @@ test("a spot notice has the data moved off and a successor started; the ttl ends
 test("one Python call brings a cluster and leaves nothing, whether the program ends or is killed", {
   tags: "long",
 }, async () => {
-  const { aws, ec2, api, untilNothingIsLeft } = await liveDeployment();
-  const gateway = await fakeServer(({ url, ...init }) =>
-    aws.sendAs("ada")(url.replace(/^http:..[^/]+/, ""), init),
-  );
+  const { aws, ec2, api, pythonSettings, untilNothingIsLeft } = await liveDeployment();
+  const env = await pythonSettings();
   function start(source) {
-    // With no PATH, nothing can start a tunnel.
-    const env = {
-      ...process.env,
-      PATH: "",
-      PYTHONPATH: join(ROOT, "python"),
-      DASK_AUTOSCALER_URL: gateway.url,
-      DASK_AUTOSCALER_AUTH: "iam",
-    };
     const child = spawn(pythons.newest, ["-u", "-c", source], { env });
     onTestFinished(() => void child.kill("SIGKILL"));
     const program = { child, output: "", ended: once(child, "close") };

@@ -11,7 +11,7 @@ import { dynamoStore } from "../../src/aws/store/store.ts";
 import { emulatorClient } from "../../src/local/table.ts";
 import { machinesIn } from "../support/api-client.ts";
 import { deploy, NAME, networkOf, PARTNER, runningIn, spotNotice } from "../support/aws/deployment.ts";
-import { TABLE } from "../support/aws/emulators.ts";
+import { TABLE, valuesOf } from "../support/aws/emulators.ts";
 import { eventually } from "../support/basics.ts";
 import { realScheduler, realWorkers } from "../support/dask.ts";
 
@@ -167,13 +167,21 @@ test("spot falls back to on demand under a second stored token, on the policy's 
   });
   const [instance] = await untilRunning(aws.ec2, 2);
 
-  const [spot, onDemand, ...more] = aws.callsOf("CreateFleet").map(({ params }) => params);
+  const [spot, spotElsewhere, onDemand, ...more] = aws.callsOf("CreateFleet").map(({ params }) => params);
   expect(more).toEqual([]);
   expect(spot["SpotOptions.AllocationStrategy"]).toBe("price-capacity-optimized");
-  expect(Object.keys(spot).filter((name) => name.endsWith(".SubnetId"))).toHaveLength(4);
+  const [a, b] = aws.network.subnets;
+  expect([spot, spotElsewhere, onDemand].flatMap((each) => valuesOf(each, /SubnetId$/))).toEqual([
+    a,
+    a,
+    b,
+    b,
+    a,
+    a,
+  ]);
   expect(onDemand["TargetCapacitySpecification.DefaultTargetCapacityType"]).toBe("on-demand");
   expect(onDemand.ClientToken).not.toBe(spot.ClientToken);
-  expect(storedAtCall).toEqual([[spot.ClientToken], [onDemand.ClientToken]]);
+  expect(storedAtCall).toEqual([[spot.ClientToken], [spotElsewhere.ClientToken], [onDemand.ClientToken]]);
   await eventually(async () =>
     expect((await api.events("cheap")).map(({ reason }) => reason).join()).toMatch(
       /0 of 2 spot machines.*no spot/,

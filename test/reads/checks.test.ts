@@ -1,13 +1,15 @@
 /** @module-tag long */
 import { CloudWatchLogsClient, CreateLogGroupCommand } from "@aws-sdk/client-cloudwatch-logs";
 import { GetParameterCommand, SSMClient } from "@aws-sdk/client-ssm";
-import { STSClient } from "@aws-sdk/client-sts";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { quotaOf } from "../../src/aws/ec2/quotas.ts";
 import { TAGS } from "../../src/aws/ec2/tags.ts";
 import { checkDeployment } from "../../src/aws/preflight/checks.ts";
 import { dryRunLaunch } from "../../src/aws/preflight/dry-run.ts";
+import { probeServices } from "../../src/aws/preflight/probe.ts";
+import { wire } from "../../src/aws/wiring.ts";
 import { NAME } from "../support/aws/deployment.ts";
+import { makeDualStack } from "../support/aws/dual-stack.ts";
 import { ec2Error, valuesOf } from "../support/aws/emulators.ts";
 import { createInstanceProfile, json, jsonError, sharedAccount } from "./account.ts";
 import { soundNetwork, tcp } from "./network.ts";
@@ -36,7 +38,8 @@ beforeEach(async () => {
     const { action, params } = call;
     const own = await fault?.(call);
     if (own) return own;
-    if (params.dryRun) return json(await dryRunLaunch(params, new STSClient(), aws.settings));
+    if (params.dryRun) return json(await dryRunLaunch(params, wire("reconcile").sessionsOf));
+    if (params.probe) return json(await probeServices(params, wire("reconcile")));
     // moto has no quotas of EC2's.
     if (action === "GetAWSDefaultServiceQuota") return json({ Quota: { Value: 0 } });
     if (action !== "GetServiceQuota") return undefined;
@@ -58,6 +61,7 @@ async function troubles(policy, deadline) {
 
 const like = (pattern) => expect.stringMatching(new RegExp(pattern, "s"));
 const both = (pattern) => ({ "routes: machines": like(pattern), "routes: function": like(pattern) });
+const ROUTE = "function reaches AWS";
 const failing = (action, reply) => (call) => call.action === action && reply;
 
 test("a sound cluster passes, with a dry run for each pool and market, and leaves nothing behind", async () => {
@@ -96,7 +100,7 @@ test("a sound cluster passes, with a dry run for each pool and market, and leave
   expect((await net.ec2.describeLaunchTemplates({})).LaunchTemplates).toEqual([]);
   const others = aws.emulators.calls.filter(
     ({ action, params }) =>
-      !params.DryRun && !/^(Describe|Get|Query|AssumeRole|POST)|LaunchTemplate$/.test(action),
+      !params.DryRun && !/^(Describe|Get|Query|AssumeRole|GET|POST)|LaunchTemplate$/.test(action),
   );
   expect(others).toEqual([]);
 });
@@ -138,7 +142,6 @@ describe("the launch", () => {
       failing("RunInstances", { lost: true }),
       "^failed.*cannot reach EC2.*=>.*NAT gateway",
     ],
-    ["is not trusted", (call) => isRun(call) && denied, "^failed.*cannot assume.*=>.*machine-roles.yml"],
     [
       "gets no verdict",
       ({ params }) => params.dryRun && json({ errorMessage: "crashed" }),
@@ -147,6 +150,14 @@ describe("the launch", () => {
   ])("%s", async (_, reply, pattern) => {
     fault = reply;
     expect(await troubles()).toEqual(launches(pattern));
+  });
+
+  test("is not trusted, which is no fault of the route", async () => {
+    fault = (call) => isRun(call) && denied;
+    expect(await troubles()).toEqual({
+      ...launches("^failed.*cannot assume.*=>.*machine-roles.yml"),
+      [ROUTE]: like("^skipped.*no session"),
+    });
   });
 
   test("gives EC2 an instance profile's ARN as an ARN", async () => {
@@ -171,7 +182,11 @@ describe("the launch", () => {
       ...rest,
     });
     fault = failing("AssumeRole", denied);
-    expect(await troubles()).toEqual({ "launch role": like("^failed: untrusted.*externalId"), ...rest });
+    expect(await troubles()).toEqual({
+      "launch role": like("^failed: untrusted.*externalId"),
+      [ROUTE]: like("^skipped"),
+      ...rest,
+    });
   });
 });
 
@@ -255,6 +270,102 @@ describe("routes", () => {
     });
     const gone = await troubles({ machine: { subnets: ["subnet-0123456789abcdef0"] } });
     expect(gone["routes: machines"]).toMatch("failed: EC2 has no subnet-0123456789abcdef0");
+  });
+});
+
+describe("the function's own calls", () => {
+  const lose = (name) => (call) => call.service === name && { lost: true };
+
+  test.each([
+    ["scheduler", "EventBridge Scheduler"],
+    ["dynamodb", "DynamoDB"],
+    ["ssm", "SSM"],
+    ["ec2", "EC2"],
+    ["sts", "STS"],
+  ])("to %s are lost", async (service, name) => {
+    fault = lose(service);
+    const checks = await checkDeployment(aws, aws.sessions());
+    expect(checks.filter(({ id }) => id === "function-route")).toMatchObject([
+      { result: "failed", detail: like(`cannot reach ${name}:`), cure: like(`an endpoint for ${name},`) },
+    ]);
+  });
+
+  test("go to Secrets Manager only for certificates that are there", async () => {
+    fault = lose("secretsmanager");
+    expect(await troubles()).toEqual({});
+    const [ca, cert, key] = ["ca", "cert", "key"].map((name) => `secretsmanager:dask-autoscaler/${name}`);
+    expect(await troubles({ scheduler: { tls: { ca, cert, key } } })).toEqual({
+      [ROUTE]: like("^failed.*cannot reach Secrets Manager:"),
+    });
+  });
+});
+
+describe("a dual-stack network", () => {
+  const NAT = "npm run setup -- --network nat";
+  let made: Awaited<ReturnType<typeof makeDualStack>>;
+  beforeEach(async () => {
+    const { Subnet } = await net.ec2.createSubnet({ VpcId: net.VpcId, CidrBlock: "10.1.2.0/24" });
+    Object.assign(aws.settings, { dualStack: true, subnets: [Subnet.SubnetId] });
+    made = await makeDualStack(aws.emulators.direct.moto, aws.settings.subnets, net.functionGroup);
+  });
+  const addresses = () =>
+    aws.callsOf("RunInstances").map(({ params }) => params["NetworkInterface.1.AssociatePublicIpAddress"]);
+
+  test("passes, and only machines in its own subnets take a public address", async () => {
+    expect(await troubles()).toEqual({});
+    expect(await troubles({ machine: { subnets: [net.inner.id] } })).toEqual({});
+    expect(addresses()).toEqual(["true", "true", "false", "false"]);
+  });
+
+  test("leaves the address to a launch template that speaks of it", async () => {
+    const LaunchTemplateData = { NetworkInterfaces: [{ DeviceIndex: 0, AssociatePublicIpAddress: false }] };
+    await net.ec2.createLaunchTemplate({ LaunchTemplateName: "private", LaunchTemplateData });
+    const found = await troubles({ machine: { launchTemplate: "private" } });
+    await net.ec2.deleteLaunchTemplate({ LaunchTemplateName: "private" });
+    expect(found).toEqual({ "routes: machines": like("^failed.*needs a public address") });
+  });
+
+  test.each([
+    [
+      "its IPv6 route",
+      ({ RouteTableId }) => net.ec2.deleteRoute({ RouteTableId, DestinationIpv6CidrBlock: "::/0" }),
+      { "routes: function": like(`^failed.*no IPv6 route.*=>.*egress-only.*${NAT}`) },
+    ],
+    [
+      "its IPv4 route",
+      ({ RouteTableId }) => net.ec2.deleteRoute({ RouteTableId, DestinationCidrBlock: "0.0.0.0/0" }),
+      { "routes: machines": like("^failed.*no route.*=>.*to an internet gateway") },
+    ],
+    [
+      "its endpoint for DynamoDB",
+      ({ dynamoDbEndpoint }) => net.ec2.deleteVpcEndpoints({ VpcEndpointIds: [dynamoDbEndpoint] }),
+      { "routes: function": like("^failed.*DynamoDB => add a gateway endpoint") },
+    ],
+    [
+      "the function's IPv6 rule",
+      ({ egress }) => net.ec2.revokeSecurityGroupEgress(egress),
+      { "security groups: function to AWS": like("^warning.*TCP 443 to ::/0$") },
+    ],
+    [
+      "IPv6 addresses",
+      () => Object.assign(aws.settings, { subnets: [net.inner.id] }),
+      { "routes: function": like(`^failed.*no IPv6 addresses.*${NAT}`) },
+    ],
+    ["the setting", () => Object.assign(aws.settings, { dualStack: false }), both("^failed.*dualStack=true")],
+  ])("is found to lack %s", async (_, change, expected) => {
+    await change(made);
+    expect(await troubles()).toEqual(expected);
+  });
+
+  test.each([
+    ["10.9.0.0/16", undefined],
+    ["203.0.113.0/24", like("^warning.*lets 203.0.113.0/24 in")],
+    ["0.0.0.0/0", like("^failed.*lets 0.0.0.0/0 in.*=> remove")],
+  ])("with the scheduler's port open to %s", async (range, expected) => {
+    const securityGroups = [net.clusterGroup, await net.group(tcp(8786, 8786, range))];
+    expect(await troubles({ machine: { securityGroups } })).toEqual({
+      "security groups: internet to machines": expected,
+    });
   });
 });
 

@@ -182,3 +182,19 @@ test("a refresh that gets no answer ends by its deadline, and the next call does
   await refresh([cluster]);
   expect(await pricesOf(cluster)).toEqual(inEach("on-demand r5.xlarge", 0.252));
 });
+
+test("a machine's public address is in its price, on top of AWS's or the operator's", async () => {
+  aws.emulators.intercept = pricing({ "us-east-1 c6i.large": product("0.085") });
+  Object.assign(aws.settings, { dualStack: true, prices: { "m7i.large": 0.07 } });
+  const machine = { instanceTypes: ["c6i.large"] };
+  const cluster = await aws.cluster({ machine });
+  await refresher().refresh([cluster]);
+  const near = (price) => expect.closeTo(price, 6);
+  expect(await pricesOf(cluster)).toEqual({
+    ...inEach("on-demand c6i.large", near(0.09)),
+    ...inEach("on-demand m7i.large", near(0.075)),
+  });
+  const subnets = ["subnet-0123456789abcdef0"];
+  const elsewhere = await aws.cluster({ machine: { ...machine, subnets } });
+  expect(Object.values(await pricesOf(elsewhere)).sort()).toEqual([0.07, 0.085]);
+});

@@ -121,6 +121,7 @@ test("the packaged functions check, price and read logs within their roles' righ
   await eventually(async () => expect((await api.get("a")).status).toBe(404));
   expect((await api.call("GET", "/v1/clusters/a/logs")).body).toEqual({
     lines: [{ at: at.toISOString(), machine: "i-1", text: "Killed" }],
+    endedAt: expect.any(String),
     next: expect.any(String),
     more: false,
   });

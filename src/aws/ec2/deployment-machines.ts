@@ -7,7 +7,7 @@ import { describeAccountRegion, type Sessions } from "./launch-role.ts";
 import { listTemplates, removeTemplates } from "./launch-templates.ts";
 import { ofDeployment, TAGS, tagValue } from "./tags.ts";
 
-function machinesIn(
+export function machinesIn(
   accountRegion: AccountRegion,
   wasUsed: boolean,
   sessions: Sessions,

@@ -2,6 +2,7 @@ import {
   type _InstanceType,
   CreateFleetCommand,
   type CreateFleetError,
+  type CreateFleetInstance,
   type CreateFleetRequest,
   type EC2Client,
   type EC2ServiceException,
@@ -14,6 +15,14 @@ import { type Offer, parseOffer, spellOffer } from "./offers.ts";
 import { quotaCure, type Sizes } from "./quotas.ts";
 import { explain, refusalOf } from "./refusals.ts";
 import { TAGS, tagValue } from "./tags.ts";
+
+/** What helps to read a fleet's refusal. */
+export interface FleetNotes {
+  /** For its wording. Absent for a scheduler. */
+  sizes?: Sizes;
+  /** The open offers of the same market in other zones. */
+  elsewhere?: string[];
+}
 
 export function fleetRequest(
   order: { count: number; token: string; offers: string[] },
@@ -53,7 +62,7 @@ const marketOf = (request: CreateFleetRequest): string =>
   request.TargetCapacitySpecification?.DefaultTargetCapacityType ?? "";
 
 /** Read from the request itself, which is all that any release has stored. */
-const offersIn = (request: CreateFleetRequest): Offer[] =>
+export const offersIn = (request: CreateFleetRequest): Offer[] =>
   (request.LaunchTemplateConfigs?.[0]?.Overrides ?? []).map(({ InstanceType = "", SubnetId = "" }) => ({
     market: marketOf(request),
     type: InstanceType,
@@ -82,14 +91,36 @@ function causeOf(request: CreateFleetRequest, failure: CreateFleetError, sizes?:
   return explain(ErrorCode, ErrorMessage, cure && fieldsInPool(pool, cure));
 }
 
-function judge(request: CreateFleetRequest, failures: CreateFleetError[], sizes?: Sizes) {
+/** A quota, say, would refuse the same launch in every other zone. */
+const isOfRegion = ({ ErrorCode = "", ErrorMessage }: CreateFleetError): boolean =>
+  refusalOf(ErrorCode, ErrorMessage)?.shared?.includes("subnet") === false;
+
+function judge(
+  request: CreateFleetRequest,
+  failures: CreateFleetError[],
+  { sizes, elsewhere = [] }: FleetNotes,
+) {
   const byCode = new Map(failures.map((failure) => [failure.ErrorCode, failure]));
+  const ruledOut = (offers: Offer[], by: CreateFleetError[]) =>
+    offers.filter((offer) => by.some((failure) => rulesOut(failure, offer)));
+  const asked = offersIn(request);
+  const alike = elsewhere.map(parseOffer).filter(({ type }) => asked.some((offer) => offer.type === type));
   return {
     causes: [...byCode.values()].map((failure) => causeOf(request, failure, sizes)),
-    refused: offersIn(request)
-      .filter((offer) => failures.length === 0 || failures.some((failure) => rulesOut(failure, offer)))
-      .map(spellOffer),
+    refused: [
+      ...(failures.length === 0 ? asked : ruledOut(asked, failures)),
+      ...ruledOut(alike, failures.filter(isOfRegion)),
+    ].map(spellOffer),
   };
+}
+
+function offersGiven(request: CreateFleetRequest, instances: CreateFleetInstance[]): LaunchResult["offers"] {
+  const given = instances.flatMap(({ InstanceIds = [], LaunchTemplateAndOverrides }) => {
+    const { InstanceType: type, SubnetId: subnet } = LaunchTemplateAndOverrides?.Overrides ?? {};
+    if (!type || !subnet) return [];
+    return InstanceIds.map((id) => [id, spellOffer({ market: marketOf(request), type, subnet })]);
+  });
+  return given.length > 0 ? Object.fromEntries(given) : undefined;
 }
 
 /** Only a no to the one attempt proves that nothing was launched: an earlier attempt's reply may have been lost. */
@@ -102,22 +133,23 @@ function isRefusal({ name, $metadata }: EC2ServiceException): boolean {
 export async function createFleet(
   ec2: EC2Client,
   request: CreateFleetRequest,
-  sizes?: Sizes,
+  notes: FleetNotes = {},
 ): Promise<LaunchResult> {
   const { Instances = [], Errors = [] } = await ec2.send(new CreateFleetCommand(request)).catch((error) => {
     if (!isRefusal(error)) throw error;
     const { causes, refused } = judge(
       request,
       [{ ErrorCode: error.name, ErrorMessage: error.message }],
-      sizes,
+      notes,
     );
     throw new LaunchRefusedError(causes.join(), refused.length > 0 ? refused : undefined);
   });
   const machines = Instances.flatMap(({ InstanceIds = [] }) => InstanceIds);
   const asked = request.TargetCapacitySpecification?.TotalTargetCapacity ?? 0;
-  if (machines.length >= asked) return { machines };
+  const offers = offersGiven(request, Instances);
+  if (machines.length >= asked) return { machines, offers };
   // A fleet reports its failures inside a successful reply, once for each type and zone.
-  const { causes, refused } = judge(request, Errors, sizes);
+  const { causes, refused } = judge(request, Errors, notes);
   const gave = `EC2 gave ${machines.length} of ${count(asked, `${marketOf(request)} machine`)}`;
-  return { machines, shortfall: [gave, ...causes].join("; "), refused };
+  return { machines, offers, shortfall: [gave, ...causes].join("; "), refused };
 }

@@ -4,7 +4,7 @@ import { SECOND } from "../../policy/units.ts";
 import { accountRegionKey } from "../../reconcile/account-regions.ts";
 import type { AccountRegion } from "../../reconcile/records.ts";
 import { once } from "../../shared/once.ts";
-import { timeouts } from "../clients.ts";
+import { overIpv6, timeouts } from "../clients.ts";
 import type { Settings } from "../settings.ts";
 
 /** The shortest that STS gives, and longer than any run. */
@@ -14,8 +14,8 @@ const EC2_TIMEOUT_MS = 15 * SECOND;
 
 export interface Session {
   ec2: EC2Client;
-  /** For a client of another service. */
-  access: {
+  /** For a client of another service. It comes last in the client's options. */
+  access: Partial<ReturnType<typeof overIpv6>> & {
     region: string;
     credentials: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
   };
@@ -39,7 +39,12 @@ export function describeAccountRegion(accountRegion: AccountRegion, settings: Se
 }
 
 /** One invocation's new session in each account and region. The keys live in this closure and nowhere else. */
-export function launchRoleSession(sts: STSClient, ownRole: string, user: SessionUser): Sessions {
+export function launchRoleSession(
+  sts: STSClient,
+  ownRole: string,
+  user: SessionUser,
+  ipv6 = false,
+): Sessions {
   const isRun = typeof user === "string";
   const RoleSessionName = isRun ? `dask-autoscaler-${user}` : `dask-autoscaler.${user.helper}`;
   async function assume(accountRegion: AccountRegion): Promise<Session> {
@@ -53,10 +58,12 @@ export function launchRoleSession(sts: STSClient, ownRole: string, user: Session
     );
     const { AccessKeyId: accessKeyId, SecretAccessKey: secretAccessKey, SessionToken } = Credentials ?? {};
     if (!accessKeyId || !secretAccessKey) throw new Error(`STS gave no credentials for ${RoleArn}`);
-    const access = { region, credentials: { accessKeyId, secretAccessKey, sessionToken: SessionToken } };
+    const credentials = { accessKeyId, secretAccessKey, sessionToken: SessionToken };
+    const access = { region, credentials, ...(ipv6 && overIpv6()) };
+    const connection = ipv6 ? overIpv6 : timeouts;
     // A run makes one attempt: the next tick is the retry, and only then does a refusal prove that nothing was launched.
-    const limits = isRun ? timeouts(EC2_TIMEOUT_MS, 1) : timeouts();
-    return { access, ec2: new EC2Client({ ...limits, ...access }) };
+    const limits = isRun ? connection(EC2_TIMEOUT_MS, 1) : connection();
+    return { access, ec2: new EC2Client({ ...access, ...limits }) };
   }
   const opened = new Map<string, () => Promise<Session>>();
   return (accountRegion) => {

@@ -16,6 +16,7 @@ import { allOf, unless } from "../clients.ts";
 import type { Settings } from "../settings.ts";
 import type { Session } from "./launch-role.ts";
 import { type MachineImage, machineImageOf } from "./machine-image.ts";
+import { takesPublicAddress } from "./public-address.ts";
 import { clusterTags, ofCluster, TAGS, tagValue } from "./tags.ts";
 import { userDataFor } from "./user-data.ts";
 
@@ -84,7 +85,8 @@ export async function launchDataFor(
     KeyName: machine.keyPair ?? base.KeyName,
     IamInstanceProfile: profile ?? (named.startsWith("arn:") ? { Arn: named } : { Name: named }),
     NetworkInterfaces: interfaces.map((each) => ({
-      AssociatePublicIpAddress: interfaces.length === 1 ? false : undefined,
+      AssociatePublicIpAddress:
+        interfaces.length === 1 ? takesPublicAddress(cluster.policy, settings) : undefined,
       ...each,
       SubnetId: undefined,
       Groups: machine.securityGroups ?? each.Groups ?? SecurityGroupIds ?? settings.securityGroups,

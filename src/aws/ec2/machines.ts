@@ -1,31 +1,46 @@
-import type { CreateFleetRequest } from "@aws-sdk/client-ec2";
+import type { CreateFleetRequest, Subnet } from "@aws-sdk/client-ec2";
 import { SCHEDULER_POOL } from "../../policy/pools.ts";
 import { accountRegionOf } from "../../reconcile/account-regions.ts";
-import { type LaunchOrder, LaunchRefusedError, type Machines } from "../../reconcile/ports.ts";
+import {
+  type LaunchOrder,
+  LaunchRefusedError,
+  type Machines,
+  type Neighbours,
+} from "../../reconcile/ports.ts";
 import type { AccountRegion } from "../../reconcile/records.ts";
 import type { ListedMachine } from "../../scaling/observation.ts";
 import { errorName } from "../clients.ts";
 import type { Settings } from "../settings.ts";
 import { consoleTailOf } from "./diagnostics.ts";
-import { createFleet, fleetRequest } from "./fleets.ts";
+import { createFleet, type FleetNotes, fleetRequest, offersIn } from "./fleets.ts";
 import { listInstances, terminateInstances } from "./instances.ts";
 import { describeAccountRegion, type Sessions } from "./launch-role.ts";
 import { ensureTemplate, removeTemplates } from "./launch-templates.ts";
-import { offersOf } from "./offers.ts";
-import type { Sizes } from "./quotas.ts";
+import { offersOf, parseOffer } from "./offers.ts";
 import { explainError } from "./refusals.ts";
 import { clusterTags, ofCluster } from "./tags.ts";
 import { EC2_TIMING } from "./timing.ts";
+import { inNearestZone, subnetsAround, type Whereabouts } from "./zones.ts";
 
 const TRUST_CURE =
   "check that it is in allowedRoles, that it trusts this deployment, and that machine.externalId is right";
 
 /** Stored with a launch, so a later release has to read it. */
-interface Request {
+interface Request extends FleetNotes {
   place: AccountRegion;
   fleet: CreateFleetRequest;
-  /** For the wording of a refusal. Absent for a scheduler. */
-  sizes?: Sizes;
+}
+
+const subnetOf = (offer: string): string => parseOffer(offer).subnet;
+const subnetsOf = (offers: string[]): string[] => [...new Set(offers.map(subnetOf))];
+
+function whereaboutsOf({ scheduler, machines, launches, pools }: Neighbours): Whereabouts {
+  const inDoubt = launches.flatMap((text) => offersIn((JSON.parse(text) as Request).fleet)[0]?.subnet ?? []);
+  return {
+    scheduler: { address: scheduler.address, subnet: scheduler.offer && subnetOf(scheduler.offer) },
+    machines: [...machines.map(subnetOf), ...inDoubt],
+    pools: pools.map(subnetsOf),
+  };
 }
 
 /** `accountRegions` is asked anew each time, since a policy can name another one during a run. */
@@ -36,6 +51,7 @@ export function ec2Machines(
   accountRegions: () => Promise<AccountRegion[]> = async () => [{}],
 ): Machines {
   const templates = new Map<string, string>();
+  const networks = new Map<string, Promise<Subnet[]>>();
 
   const enter = (accountRegion: AccountRegion) =>
     sessions(accountRegion).catch((error) => {
@@ -54,6 +70,17 @@ export function ec2Machines(
       }));
     templates.set(key, name);
     return name;
+  }
+
+  async function nearestOf(offers: string[], { cluster, neighbours }: LaunchOrder): Promise<string[]> {
+    if (!neighbours || subnetsOf(offers).length === 1) return offers;
+    const whereabouts = whereaboutsOf(neighbours);
+    const { ec2 } = await enter(accountRegionOf(cluster.policy));
+    // A launch is not held up for this: without it, machines still keep to one subnet.
+    const known =
+      networks.get(cluster.revision) ?? subnetsAround(ec2, whereabouts.pools.flat()).catch(() => []);
+    networks.set(cluster.revision, known);
+    return inNearestZone(offers, await known, whereabouts);
   }
 
   const listIn = async (accountRegion: AccountRegion) =>
@@ -93,16 +120,23 @@ export function ec2Machines(
     listingIsCheap: false,
     offers: (pool) => offersOf(pool, settings),
     async prepare(order) {
-      const { cluster, pool, offers = offersOf(cluster, settings)[0] ?? [] } = order;
+      const { cluster, pool, offers: open = offersOf(cluster, settings)[0] ?? [] } = order;
+      const [offers, template] = await Promise.all([nearestOf(open, order), templateFor(order)]);
+      const elsewhere = open.filter((offer) => !offers.includes(offer));
       const tags = clusterTags(cluster, settings, pool);
-      const fleet = fleetRequest({ ...order, offers }, await templateFor(order), tags);
+      const fleet = fleetRequest({ ...order, offers }, template, tags);
       const scheduler = cluster.poolHardware?.[SCHEDULER_POOL];
       const sizes = order.role === "scheduler" ? undefined : { workers: cluster.hardware, scheduler };
-      return JSON.stringify({ place: accountRegionOf(cluster.policy), fleet, sizes } satisfies Request);
+      return JSON.stringify({
+        place: accountRegionOf(cluster.policy),
+        fleet,
+        sizes,
+        elsewhere,
+      } satisfies Request);
     },
     async launch(text) {
-      const { place: accountRegion, fleet, sizes }: Request = JSON.parse(text);
-      return createFleet((await enter(accountRegion)).ec2, fleet, sizes);
+      const { place: accountRegion, fleet, ...notes }: Request = JSON.parse(text);
+      return createFleet((await enter(accountRegion)).ec2, fleet, notes);
     },
     async consoleTail(id) {
       for (const accountRegion of await accountRegions()) {

@@ -40,7 +40,8 @@ export function sizeThatFits(room: number, { vcpus, ec2 }: Hardware, quota: Quot
     };
   const holds = `no machine of ${vcpus} vCPUs`;
   const smaller = Math.floor(room / SMALL.vcpus);
-  if (smaller <= 0 || !quota.name.endsWith("Standard")) return { holds };
+  // Types that were chosen are the smallest that hold the workers.
+  if (smaller <= 0 || ec2?.choice || !quota.name.endsWith("Standard")) return { holds };
   const type = ec2?.architecture === "arm64" ? SMALL.arm64 : SMALL.x86_64;
   return {
     holds,

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { tlsFlags } from "../../dask/worker-flags.ts";
 import { hashesIn } from "../../policy/environment.ts";
+import { schedulerWorkerShape } from "../../policy/launched-scheduler.ts";
 import { InvalidInputError } from "../../policy/problems.ts";
 import type { Policy } from "../../policy/schema.ts";
 import type { Shape } from "../../policy/size.ts";
@@ -18,7 +19,7 @@ const ROOM_FOR = { image: 450, names: 200 };
 /** Of every key in the bucket. infra/machine-roles.yml lets machines read by it. */
 export const OBJECT_PREFIX = "dask-autoscaler-environments/";
 
-const shellQuote = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
+export const shellQuote = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
 
 const assign = (variables: Record<string, string | string[]>) =>
   Object.entries(variables)
@@ -96,6 +97,21 @@ function environmentSteps(policy: Policy, { bucket = "", bucketRegion = "" }: Bo
   return [assign(variables), script("environment.sh")];
 }
 
+/** Beyond the worker's own limit, for its nanny. */
+const WORKER_HEADROOM = 1.25;
+
+function schedulerWorkerSteps(policy: Policy, machine: Shape, { role }: BootDefaults): string[] {
+  if (role !== "scheduler" || !policy.scheduler?.worker) return [];
+  const shape = schedulerWorkerShape(machine);
+  const { command, flags } = workersRole(policy, shape);
+  const variables = {
+    WORKER: [...command, ...flags],
+    WORKER_BYTES: String(Math.round(WORKER_HEADROOM * shape.memoryBytes)),
+    PROTOCOL: policy.scheduler.tls ? "tls" : "tcp",
+  };
+  return [assign(variables), script("scheduler-worker.sh")];
+}
+
 /** The boot script in two parts: the policy's settings, and our programs. */
 function bootScriptFor(policy: Policy, shape: Shape, defaults: BootDefaults, tunes: boolean): string[] {
   const { worker = {} } = policy;
@@ -108,9 +124,13 @@ function bootScriptFor(policy: Policy, shape: Shape, defaults: BootDefaults, tun
   });
   // How many workers share out the machine's memory. A limit that the user set stays.
   const shares = assign({ SHARES: String(worker.memory ? 0 : shape.processes) });
-  const boot = worker.environment ? script("boot.sh") : script("boot.sh").replace(/^use_environment\n/m, "");
+  const beside = tunes ? schedulerWorkerSteps(policy, shape, defaults) : [];
+  const boot = script("boot.sh")
+    .replace(/^use_environment\n/m, worker.environment ? "$&" : "")
+    .replace(/^start_worker &\n/m, beside.length > 0 ? "$&" : "");
   const steps = [
     ...environmentSteps(policy, defaults),
+    ...beside,
     ...(tunes ? [shares, script("tune.sh"), boot] : [boot.replace(/^tune_\w+\n/gm, "")]),
   ];
   // SC2016 warns that "$" is not expanded in single quotes, which is their purpose here.
@@ -123,7 +143,7 @@ const compress = (parts: string[]) => Buffer.concat(parts.map((part) => gzipSync
 
 /**
  * The boot script as it is where it fits, so that it can be read in EC2's console. cloud-init takes gzip too.
- * Where the longest settings hardly compress, the machine boots without tune.sh.
+ * Where the longest settings hardly compress, the machine boots without tune.sh, and a scheduler without its worker.
  */
 export function userDataFor(policy: Policy, shape: Shape, defaults: BootDefaults): Buffer {
   const parts = bootScriptFor(policy, shape, defaults, true);

@@ -1,4 +1,4 @@
-import { type Check, type Finding, failed, ok, skipped } from "../../api/checks.ts";
+import { type Check, type Finding, FUNCTION_ROUTE, failed, ok, skipped } from "../../api/checks.ts";
 import { policyOfPool, SCHEDULER_POOL } from "../../policy/pools.ts";
 import { InvalidInputError, messageOf } from "../../policy/problems.ts";
 import type { Policy } from "../../policy/schema.ts";
@@ -12,8 +12,9 @@ import { before } from "../deadline.ts";
 import { smallestOf } from "../ec2/hardware.ts";
 import { describeAccountRegion, type Session, type Sessions } from "../ec2/launch-role.ts";
 import type { Settings } from "../settings.ts";
-import { checkConcurrency } from "./concurrency.ts";
+import { checkConcurrency, readConcurrency } from "./concurrency.ts";
 import { checkAccountPlan } from "./free-plan.ts";
+import { checkFunctionRoute } from "./function-route.ts";
 import { checkLaunch, TRUST_CURE } from "./launch.ts";
 import { checkLogGroup } from "./log-group.ts";
 import { quotaChecks } from "./quotas.ts";
@@ -37,7 +38,7 @@ async function clusterOfDefaults({ ec2 }: Session, settings: Settings): Promise<
     const detail = error.problems.map(({ message }) => message).join("; ");
     throw new Verdict(failed(detail, "mend the deployment's instanceTypes, and deploy again"));
   });
-  const { instanceTypes = [] } = policyOfPool(policy, SCHEDULER_POOL, hardware).machine ?? {};
+  const { instanceTypes = [] } = policyOfPool(policy, SCHEDULER_POOL, hardware, settings).machine ?? {};
   const name = "doctor";
   return {
     ...{ name, id: name, version: 1, revision: name, createdAt: 0, createdBy: name, policy, hardware },
@@ -62,7 +63,8 @@ function checksOf(survey: Survey, store: Store): Checks {
     ...under("security groups", connectionChecks(survey)),
     ...under("vCPU quota", quotaChecks(survey)),
     "account plan": () => checkAccountPlan(survey),
-    "Lambda concurrency": async () => checkConcurrency(survey.settings, (await allClusters(store)).length),
+    "Lambda concurrency": async () =>
+      checkConcurrency(survey.settings, (await allClusters(store)).length, await readConcurrency()),
     "log group": () => checkLogGroup(survey),
   };
 }
@@ -86,6 +88,10 @@ export async function checkDeployment(
 ): Promise<Check[]> {
   const accountRegion = accountRegionOf(cluster?.policy ?? {});
   const done: Check[] = [];
+  // It starts first, because it is slow just where it fails.
+  const route = before(deadline, checkFunctionRoute(settings, cluster?.policy))
+    .catch(findingOf)
+    .then((finding) => ({ id: FUNCTION_ROUTE, name: "function reaches AWS", ...finding }));
   let step = "launch role";
   try {
     const session = await before(deadline, sessions(accountRegion)).catch((error) => {
@@ -97,9 +103,14 @@ export async function checkDeployment(
     const checks = Object.entries(checksOf(surveyOf(subject, session, sessions, settings), store)).map(
       async ([name, check]) => ({ name, ...(await before(deadline, check()).catch(findingOf)) }),
     );
-    return [...done, ...(await Promise.all(checks))];
+    return [...done, await route, ...(await Promise.all(checks))];
   } catch (error) {
     const rest = skipped(`they need the ${step}`, "mend that, and repeat the check");
-    return [...done, { name: step, ...findingOf(error) }, { name: "launch, network and quotas", ...rest }];
+    return [
+      ...done,
+      { name: step, ...findingOf(error) },
+      await route,
+      { name: "launch, network and quotas", ...rest },
+    ];
   }
 }

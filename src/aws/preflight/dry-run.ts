@@ -8,14 +8,12 @@ import {
   RunInstancesCommand,
   type RunInstancesRequest,
 } from "@aws-sdk/client-ec2";
-import type { STSClient } from "@aws-sdk/client-sts";
 import * as z from "zod";
 import { isObject } from "../../policy/merge-patch.ts";
 import { messageOf } from "../../policy/problems.ts";
 import { accountRegionSchema } from "../../reconcile/records.ts";
-import { errorName, timeouts } from "../clients.ts";
-import { launchRoleSession } from "../ec2/launch-role.ts";
-import type { Settings } from "../settings.ts";
+import { errorName, statusOf, timeouts } from "../clients.ts";
+import type { Sessions } from "../ec2/launch-role.ts";
 
 const eventSchema = z.object({
   dryRun: z.object({
@@ -48,8 +46,7 @@ export type DryRunOutcome = z.infer<typeof dryRunOutcomeSchema>;
 export const isDryRun = (event: unknown): boolean => isObject(event) && "dryRun" in event;
 
 function outcomeOf(call: DryRunOutcome["call"], what: string, error: unknown): DryRunOutcome {
-  const status = (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
-  return { call, what, code: errorName(error), message: messageOf(error), status };
+  return { call, what, code: errorName(error), message: messageOf(error), status: statusOf(error) };
 }
 
 const verdictOf = (call: DryRunOutcome["call"], what: string, reply: Promise<unknown>) =>
@@ -60,17 +57,16 @@ const verdictOf = (call: DryRunOutcome["call"], what: string, reply: Promise<unk
 
 /**
  * For the reconcile function. Only its sessions may launch, and IAM judges a dry run as it does a launch.
- * An answer also shows that the function gets out of its VPC. The template is real, since IAM reads its tags.
+ * The template is real, since IAM reads its tags.
  */
 export async function dryRunLaunch(
   event: unknown,
-  sts: STSClient,
-  settings: Settings,
+  sessionsOf: (cluster: string) => Sessions,
 ): Promise<DryRunOutcome[]> {
   const { name, place, template, launches } = eventSchema.parse(event).dryRun;
   let ec2: EC2Client | undefined;
   try {
-    const { access } = await launchRoleSession(sts, settings.launchRoleArn, name)(place);
+    const { access } = await sessionsOf(name)(place);
     ec2 = new EC2Client({ ...timeouts(), ...access });
     await ec2.send(new CreateLaunchTemplateCommand(template));
   } catch (error) {

@@ -1,12 +1,9 @@
 import type { RunInstancesRequest } from "@aws-sdk/client-ec2";
-import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import { type Finding, failed, ok, skipped } from "../../api/checks.ts";
 import { DEFAULT_POOL, fieldsInPool, problemsInPool } from "../../policy/pools.ts";
 import { describeProblem, InvalidInputError } from "../../policy/problems.ts";
-import { SECOND } from "../../policy/units.ts";
 import { accountRegionOf } from "../../reconcile/account-regions.ts";
 import { randomId } from "../../shared/system.ts";
-import { timeouts } from "../clients.ts";
 import { fleetRequest } from "../ec2/fleets.ts";
 import { templateRequest } from "../ec2/launch-templates.ts";
 import { spellOffer } from "../ec2/offers.ts";
@@ -14,35 +11,21 @@ import { explain, refusalOf } from "../ec2/refusals.ts";
 import { clusterTags } from "../ec2/tags.ts";
 import type { Settings } from "../settings.ts";
 import { type DryRunEvent, type DryRunOutcome, dryRunOutcomeSchema } from "./dry-run.ts";
+import { unreachable } from "./function-route.ts";
+import { askReconcile } from "./invoke.ts";
 import { type Survey, type SurveyedPool, together, Verdict } from "./survey.ts";
-
-/** Time for a cold start, and for the function to give up on a service that it cannot reach. */
-const INVOCATION_TIMEOUT_MS = 20 * SECOND;
 
 export const TRUST_CURE =
   "deploy infra/machine-roles.yml in that account with this deployment's name, list its role in allowedRoles, and match machine.externalId to its ExternalId";
 
-async function askReconcile(event: DryRunEvent, { reconcileFunctionArn: FunctionName }: Settings) {
-  const lambda = new LambdaClient(timeouts(INVOCATION_TIMEOUT_MS, 1));
-  const { FunctionError, Payload } = await lambda.send(
-    new InvokeCommand({ FunctionName, Payload: JSON.stringify(event) }),
-  );
-  const reply = JSON.parse(Payload?.transformToString() || "null");
-  const outcome = dryRunOutcomeSchema.array().safeParse(reply);
-  if (!FunctionError && outcome.success) return outcome.data;
-  const why = `the reconcile function gave no verdict: ${reply?.errorMessage ?? "its reply cannot be read"}`;
-  throw new Verdict(skipped(why, "read that function's log, and deploy again"));
-}
-
-function verdictOn({ call, what, code, message, status }: DryRunOutcome, pool: string): Finding {
+function verdictOn(
+  { call, what, code, message, status }: DryRunOutcome,
+  pool: string,
+  settings: Settings,
+): Finding {
   const service = call === "AssumeRole" ? "STS" : "EC2";
   if (code === "DryRunOperation") return ok(`EC2 would launch ${what}`);
-  if (status === undefined) {
-    return failed(
-      `the reconcile function cannot reach ${service}: ${message}`,
-      `give the deployment's subnets a NAT gateway or an endpoint for ${service}, and let functionSecurityGroups out on port 443`,
-    );
-  }
+  if (status === undefined) return unreachable(service, message, settings);
   // EC2 may not yet know a template that it has only just made.
   if (status >= 500 || /Throttl|RequestLimitExceeded|^InvalidLaunchTemplate.*NotFound/.test(code))
     return skipped(`${service} answered ${code}: ${message}`, "repeat the check");
@@ -87,5 +70,10 @@ export async function checkLaunch({ cluster, settings }: Survey, pool: SurveyedP
   );
   const template = templateRequest(name, data, tags);
   const dryRun = { name: cluster.name, place: accountRegionOf(cluster.policy), template, launches };
-  return together((await askReconcile({ dryRun }, settings)).map((outcome) => verdictOn(outcome, pool.name)));
+  const outcomes = await askReconcile(
+    { dryRun } satisfies DryRunEvent,
+    dryRunOutcomeSchema.array(),
+    settings,
+  );
+  return together(outcomes.map((outcome) => verdictOn(outcome, pool.name, settings)));
 }

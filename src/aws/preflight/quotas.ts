@@ -18,7 +18,18 @@ function quotasOf({ tiers }: SurveyedPool): Quota[] {
   return [...new Map(quotas.map((quota) => [quota.name, quota])).values()];
 }
 
-function usedBy(instances: Instance[], { name }: Quota): number {
+export async function readLimit(
+  client: ServiceQuotasClient,
+  { code: QuotaCode }: Quota,
+): Promise<number | undefined> {
+  if (!QuotaCode) return undefined;
+  const request = { ServiceCode: "ec2", QuotaCode };
+  // An account has a value of its own only for some quotas.
+  const own = await unless("NoSuchResourceException", client.send(new GetServiceQuotaCommand(request)));
+  return (own ?? (await client.send(new GetAWSDefaultServiceQuotaCommand(request)))).Quota?.Value;
+}
+
+export function usedBy(instances: Instance[], { name }: Quota): number {
   return sum(instances, ({ InstanceLifecycle: market = "on-demand", InstanceType: type = "", CpuOptions }) =>
     quotaOf({ market, type }).name === name
       ? (CpuOptions?.CoreCount ?? 0) * (CpuOptions?.ThreadsPerCore ?? 1)
@@ -44,15 +55,8 @@ function changeToFit(
 export function quotaChecks(survey: Survey): Checks {
   const { session, all: pools, cluster, instances } = survey;
   const client = new ServiceQuotasClient({ ...timeouts(), ...session.access });
-  async function readLimit({ code: QuotaCode }: Quota): Promise<number | undefined> {
-    if (!QuotaCode) return undefined;
-    const request = { ServiceCode: "ec2", QuotaCode };
-    // An account has a value of its own only for some quotas.
-    const own = await unless("NoSuchResourceException", client.send(new GetServiceQuotaCommand(request)));
-    return (own ?? (await client.send(new GetAWSDefaultServiceQuotaCommand(request)))).Quota?.Value;
-  }
   const quotas = new Map(pools.flatMap(quotasOf).map((quota) => [quota.name, quota]));
-  const limits = new Map([...quotas].map(([name, quota]) => [name, once(() => readLimit(quota))]));
+  const limits = new Map([...quotas].map(([name, quota]) => [name, once(() => readLimit(client, quota))]));
   const limitOf = async ({ name }: Quota) => limits.get(name)?.();
   const sizes = once(async () => {
     const describe = ({ tiers }: SurveyedPool) => {

@@ -7,6 +7,7 @@ import {
   type Subnet,
 } from "@aws-sdk/client-ec2";
 import { type Finding, failed, ok, skipped, warning } from "../../api/checks.ts";
+import { PRIVATE_RANGES } from "../../dask/allowed-addresses.ts";
 import { parseAddress } from "../../policy/address.ts";
 import { once } from "../../shared/once.ts";
 import { among } from "../ec2/describe.ts";
@@ -91,6 +92,35 @@ function checkHttps(from: End): Finding {
   return warning(detail, `unless its rules reach the image's registry and AWS another way, ${cure}`);
 }
 
+/** A narrower rule may name AWS's own ranges, so it is only a warning. */
+function checkIpv6Https({ label, groups }: End): Finding {
+  const rules = groups
+    .flatMap(({ IpPermissionsEgress = [] }) => IpPermissionsEgress)
+    .filter(({ Ipv6Ranges = [] }) => Ipv6Ranges.some(({ CidrIpv6 }) => CidrIpv6 === "::/0"));
+  if (cover(rules, [443, 443])) return ok(`the groups let ${label} out on TCP 443 over IPv6`);
+  const ids = groups.map(({ GroupId }) => GroupId);
+  return warning(
+    `no rule of ${ids.join(", ")} allows TCP 443 to the internet over IPv6`,
+    `unless its rules reach AWS another way, add an outbound rule to ${ids[0]}: TCP 443 to ::/0`,
+  );
+}
+
+/** For machines with a public address. Dask runs the code of whoever reaches one of its ports. */
+function checkClosed({ label, groups }: End): Finding {
+  const findings = groups.flatMap(({ GroupId, IpPermissions = [] }) =>
+    IpPermissions.filter(({ IpProtocol = "" }) => ["-1", "tcp", "6"].includes(IpProtocol))
+      .flatMap(({ IpRanges = [] }) => IpRanges.flatMap(({ CidrIp }) => CidrIp ?? []))
+      .filter((range) => !PRIVATE_RANGES.some((each) => contains(each, range)))
+      .map((range) =>
+        (range.endsWith("/0") ? failed : warning)(
+          `${GroupId} lets ${range} in, to machines that have a public address`,
+          `remove that inbound rule from ${GroupId}, unless you trust all of ${range} to run code there`,
+        ),
+      ),
+  );
+  return findings.length > 0 ? together(findings) : ok(`no port of ${label} is open to the internet`);
+}
+
 async function groupsNamed({ ec2 }: Session, ids: string[]): Promise<SecurityGroup[]> {
   const describe = new DescribeSecurityGroupsCommand({ Filters: among("group-id", ids) });
   const { SecurityGroups = [] } = await ec2.send(describe);
@@ -156,6 +186,10 @@ export function connectionChecks(survey: Survey): Checks {
     const { session, subnets } = await survey.home();
     return endIn(session, "the reconcile function", settings.functionSecurityGroups, subnets);
   }
+  const exposureOf = async (pool: SurveyedPool) =>
+    (await pool.hasPublicAddress())
+      ? checkClosed(await poolEnd(survey, pool))
+      : ok(`no machine of ${pool.label} has a public address`);
   const between =
     (sources: () => Promise<End | End[]>, targets: () => Promise<Listener | Listener[]>) => async () => {
       const [from, to] = await Promise.all([sources(), targets()]);
@@ -170,5 +204,9 @@ export function connectionChecks(survey: Survey): Checks {
     "function to scheduler": between(reconcile, scheduler),
     "machines to the internet": async () =>
       together(await Promise.all(all.map(async (pool) => checkHttps(await poolEnd(survey, pool))))),
+    ...(settings.dualStack && {
+      "function to AWS": async () => checkIpv6Https(await reconcile()),
+      "internet to machines": async () => together(await Promise.all(all.map(exposureOf))),
+    }),
   };
 }

@@ -6,9 +6,7 @@ import {
   type Subnet,
 } from "@aws-sdk/client-ec2";
 import { type Finding, failed, ok, skipped, warning } from "../../api/checks.ts";
-import { secretsOf } from "../../policy/objections.ts";
 import { DEFAULT_POOL, fieldInPool } from "../../policy/pools.ts";
-import type { Policy } from "../../policy/schema.ts";
 import { count } from "../../policy/units.ts";
 import { sum } from "../../scaling/state.ts";
 import { allOf } from "../clients.ts";
@@ -16,7 +14,8 @@ import { among } from "../ec2/describe.ts";
 import type { Session } from "../ec2/launch-role.ts";
 import { TAGS, tagValue } from "../ec2/tags.ts";
 import { imageOf } from "../ec2/user-data.ts";
-import { contains, isOf, type Survey, type SurveyedPool, together } from "./survey.ts";
+import { USE_NAT } from "./function-route.ts";
+import { contains, isOf, type Survey, type SurveyedPool, secretStoresOf, together } from "./survey.ts";
 
 const NAT_CURE = "route 0.0.0.0/0 to a NAT gateway in a public subnet";
 
@@ -62,31 +61,39 @@ type Routing = Awaited<ReturnType<typeof routingOf>>;
 const wayOutOf = (table?: RouteTable) =>
   table?.Routes?.find((route) => route.DestinationCidrBlock === "0.0.0.0/0");
 
+const ipv6WayOutOf = (table?: RouteTable) =>
+  table?.Routes?.find((route) => route.DestinationIpv6CidrBlock === "::/0");
+
+const cannotFollow = (id: string, target = "another network") =>
+  skipped(
+    `${id} goes out through ${target}, which cannot be followed from here`,
+    "see that it leads to the internet on port 443",
+  );
+
+const hiddenTable = (id: string) =>
+  skipped(`the route table of ${id} is not shown to this account`, "ask the VPC's owner");
+
 async function checkInternet(
   routing: Routing,
   table: RouteTable,
   id: string,
   needs: Needs,
 ): Promise<Finding> {
-  const cure = `in ${table.RouteTableId}, ${NAT_CURE}`;
-  const cannotFollow = (target = "another network") =>
-    skipped(
-      `${id} goes out through ${target}, which cannot be followed from here`,
-      "see that it leads to the internet on port 443",
-    );
+  const cure = `in ${table.RouteTableId}, ${needs.hasPublicAddress ? "route 0.0.0.0/0 to an internet gateway" : NAT_CURE}`;
   const route = wayOutOf(table);
   if (!route) return failed(`${id} has no route to the internet`, cure);
   if (route.State === "blackhole") return failed(`${id} routes to a gateway that is gone`, cure);
   if (route.GatewayId?.startsWith("igw-")) {
     return needs.hasPublicAddress
-      ? ok(`${id} goes out through ${route.GatewayId}, with the launch template's public address`)
+      ? ok(`${id} goes out through ${route.GatewayId}, with a public address`)
       : failed(
           `${id} routes to ${route.GatewayId}, which needs a public address, and none is given`,
-          `use a private subnet, and ${NAT_CURE}`,
+          `use a private subnet, and ${NAT_CURE}${ipv6WayOutOf(table) ? "; if it is the deployment's own, dualStack=true does too" : ""}`,
         );
   }
   if (!route.NatGatewayId)
     return cannotFollow(
+      id,
       route.TransitGatewayId ?? route.GatewayId ?? route.InstanceId ?? route.NetworkInterfaceId,
     );
   const nat = await routing.natGateway(route.NatGatewayId);
@@ -102,13 +109,13 @@ async function checkInternet(
     );
   }
   const isPublic = nat.ConnectivityType !== "private" && onward.GatewayId?.startsWith("igw-");
-  return isPublic ? ok(`${id} goes out through ${nat.NatGatewayId}`) : cannotFollow(nat.NatGatewayId);
+  return isPublic ? ok(`${id} goes out through ${nat.NatGatewayId}`) : cannotFollow(id, nat.NatGatewayId);
 }
 
 async function checkWayOut(routing: Routing, subnet: Subnet, needs: Needs): Promise<Finding> {
   const { SubnetId: id = "" } = subnet;
   const table = routing.tableOf(subnet);
-  if (!table) return skipped(`the route table of ${id} is not shown to this account`, "ask the VPC's owner");
+  if (!table) return hiddenTable(id);
   const direct = await checkInternet(routing, table, id, needs);
   if (direct.result === "ok") return direct;
   if (needs.internet)
@@ -131,29 +138,47 @@ async function checkWaysOut(session: Session, subnets: Subnet[], needs: Needs): 
   return together(await Promise.all(subnets.map((subnet) => checkWayOut(routing, subnet, needs))));
 }
 
-/** A reference starts with its service's name. */
-const secretStoresOf = (policy: Policy): string[] => [
-  ...new Set([...secretsOf(policy)].map(([, reference]) => reference.split(":")[0] ?? "")),
-];
-
 export async function checkMachineRoutes(survey: Survey, pool: SurveyedPool): Promise<Finding> {
   const { session, settings } = survey;
   const { pip, conda, environment } = pool.policy.worker ?? {};
   const image = imageOf(pool.policy, settings.image);
   const isInEcr = image?.includes(`.dkr.ecr.${session.access.region}.amazonaws.com`);
   const packages = pip?.length || conda?.length || environment ? "pip and conda packages" : undefined;
-  const interfaces = pool.policy.machine?.launchTemplate ? (await pool.launchData()).NetworkInterfaces : [];
   return checkWaysOut(session, await pool.subnets(), {
     // S3 holds ECR's layers and Amazon Linux's packages.
     services: [...(image ? ["ecr.api", "ecr.dkr", "s3"] : []), ...secretStoresOf(pool.policy)],
     extras: { logs: "logs", ...(pool === survey.scheduler && { ssm: "tunnels", ssmmessages: "tunnels" }) },
     internet: image && !isInEcr ? image : packages,
-    hasPublicAddress: interfaces?.[0]?.AssociatePublicIpAddress,
+    hasPublicAddress: await pool.hasPublicAddress(),
   });
 }
 
-export async function checkFunctionRoutes({ home, cluster }: Survey): Promise<Finding> {
+async function checkDualStackWayOut(routing: Routing, subnet: Subnet): Promise<Finding> {
+  const { SubnetId: id = "", Ipv6CidrBlockAssociationSet: blocks = [] } = subnet;
+  if (blocks.every(({ Ipv6CidrBlockState }) => Ipv6CidrBlockState?.State === "disassociated"))
+    return failed(`${id} has no IPv6 addresses`, `give it an IPv6 block, or ${USE_NAT}`);
+  const table = routing.tableOf(subnet);
+  if (!table) return hiddenTable(id);
+  const route = ipv6WayOutOf(table);
+  if (!route || route.State === "blackhole") {
+    const cure = `in ${table.RouteTableId}, route ::/0 to an egress-only internet gateway, or ${USE_NAT}`;
+    return failed(`${id} has no IPv6 route to the internet`, cure);
+  }
+  const gateway = route.EgressOnlyInternetGatewayId;
+  if (!gateway)
+    return cannotFollow(id, route.TransitGatewayId ?? route.GatewayId ?? route.NetworkInterfaceId);
+  const ipv4 = await checkWayOut(routing, subnet, { services: ["dynamodb"] });
+  if (ipv4.result === "ok") return ok(`${id} goes out through ${gateway} over IPv6`);
+  const cure = `add a gateway endpoint for dynamodb to ${table.RouteTableId}`;
+  return ipv4.result === "failed" ? failed(`${id} has no IPv4 route to DynamoDB`, cure) : ipv4;
+}
+
+export async function checkFunctionRoutes({ home, cluster, settings }: Survey): Promise<Finding> {
   const { session, subnets } = await home();
+  if (settings.dualStack) {
+    const routing = await routingOf(session, subnets);
+    return together(await Promise.all(subnets.map((subnet) => checkDualStackWayOut(routing, subnet))));
+  }
   const { scheduler, machine } = cluster.policy;
   const isAbroad = machine?.region && machine.region !== session.access.region;
   return checkWaysOut(session, subnets, {

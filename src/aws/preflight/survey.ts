@@ -1,7 +1,9 @@
 import { BlockList, isIPv4 } from "node:net";
 import type { Instance, RequestLaunchTemplateData, Subnet } from "@aws-sdk/client-ec2";
 import { type Finding, failed } from "../../api/checks.ts";
+import { secretsOf } from "../../policy/objections.ts";
 import { DEFAULT_POOL } from "../../policy/pools.ts";
+import type { Policy } from "../../policy/schema.ts";
 import type { Cluster } from "../../reconcile/records.ts";
 import { type PlannedPool, plannedClusterOf } from "../../reconcile/spec.ts";
 import { once } from "../../shared/once.ts";
@@ -9,6 +11,7 @@ import { among, describeInstances, describeSubnets } from "../ec2/describe.ts";
 import type { Session, Sessions } from "../ec2/launch-role.ts";
 import { launchDataFor } from "../ec2/launch-templates.ts";
 import { type Offer, offersOf, parseOffer } from "../ec2/offers.ts";
+import { takesPublicAddress } from "../ec2/public-address.ts";
 import { TAGS, tagValue } from "../ec2/tags.ts";
 import type { Settings } from "../settings.ts";
 
@@ -35,6 +38,7 @@ export interface SurveyedPool extends PlannedPool {
   subnetIds: string[];
   subnets(): Promise<Subnet[]>;
   launchData(): Promise<RequestLaunchTemplateData>;
+  hasPublicAddress(): Promise<boolean>;
 }
 
 /** What several checks need. Each look-up is made once, and its failure falls only on the checks that ask for it. */
@@ -62,6 +66,11 @@ export function contains(outer: string, inner: string): boolean {
   list.addSubnet(network, Number(bits));
   return Number(bits) <= Number(innerBits) && list.check(address);
 }
+
+/** A reference starts with its service's name. */
+export const secretStoresOf = (policy: Policy): string[] => [
+  ...new Set([...secretsOf(policy)].map(([, reference]) => reference.split(":")[0] ?? "")),
+];
 
 export const isOf = ({ id }: Cluster, { Tags }: Instance): boolean => tagValue(Tags, TAGS.clusterId) === id;
 
@@ -94,13 +103,18 @@ function surveyPool(pool: PlannedPool, session: Session, settings: Settings): Su
     count: 1,
     token: "dry-run",
   };
+  const launchData = once(() => launchDataFor(session, order, settings));
   return {
     ...pool,
     label: name === DEFAULT_POOL ? "the workers" : isScheduler ? "the scheduler" : `pool ${name}`,
     tiers,
     subnetIds,
     subnets: once(() => subnetsNamed(session, subnetIds)),
-    launchData: once(() => launchDataFor(session, order, settings)),
+    launchData,
+    hasPublicAddress: async () =>
+      policy.machine?.launchTemplate
+        ? Boolean((await launchData()).NetworkInterfaces?.[0]?.AssociatePublicIpAddress)
+        : takesPublicAddress(policy, settings),
   };
 }
 

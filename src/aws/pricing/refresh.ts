@@ -6,6 +6,7 @@ import type { Services } from "../../reconcile/services.ts";
 import { plannedClusterOf } from "../../reconcile/spec.ts";
 import { chunks } from "../clients.ts";
 import { before } from "../deadline.ts";
+import type { TypePrices } from "../ec2/cheapest-types.ts";
 import { describeSubnets } from "../ec2/describe.ts";
 import { describeAccountRegion, type Sessions } from "../ec2/launch-role.ts";
 import { offersOf, parseOffer } from "../ec2/offers.ts";
@@ -40,16 +41,16 @@ function subjectsOf(clusters: Cluster[], settings: Settings): Set<string> {
 
 /** Each price is stored as it comes, so one failure costs no other. */
 async function refreshIn(
-  { notes, settings, clock }: PriceServices,
+  { notes, clock }: PriceServices,
   sessions: Sessions,
   accountRegion: AccountRegion,
-  clusters: Cluster[],
+  subjects: Set<string>,
   deadline: AbortSignal,
 ): Promise<void> {
   const at = clock.now();
   const notedAt = new Map((await notes.prices.read(accountRegion)).map((note) => [note.subject, note.at]));
   const ageOf = (subject: string) => at - (notedAt.get(subject) ?? 0);
-  const due = [...subjectsOf(clusters, settings)]
+  const due = [...subjects]
     .filter((subject) => ageOf(subject) > FRESH_MS[subject.startsWith("spot ") ? "spot" : "other"])
     .sort((a, b) => ageOf(b) - ageOf(a));
   if (due.length === 0) return;
@@ -88,23 +89,59 @@ async function refreshIn(
   if (errors.length > 0) throw errors[0];
 }
 
-/** Brings the table's prices up to date for these clusters. It never fails, and ends by its deadline. */
-export function priceRefresher(services: PriceServices) {
+/** A refresh that never fails, and ends by its deadline. */
+function patientRefresher(services: PriceServices) {
   const { clock, log, settings } = services;
-  const keyOf = (policy: Cluster["policy"]) => accountRegionKey(accountRegionOf(policy));
   const restsUntil = new Map<string, number>();
-  return async (clusters: Cluster[], sessions: Sessions, withinMs: number): Promise<void> => {
-    const deadline = AbortSignal.timeout(withinMs);
-    const accountRegions = new Map(clusters.map(({ policy }) => [keyOf(policy), accountRegionOf(policy)]));
-    const refreshes = [...accountRegions].map(async ([key, accountRegion]) => {
-      if (clock.now() < (restsUntil.get(key) ?? 0)) return;
-      const here = clusters.filter(({ policy }) => keyOf(policy) === key);
-      await before(deadline, refreshIn(services, sessions, accountRegion, here, deadline)).catch((error) => {
+  return async (
+    sessions: Sessions,
+    accountRegion: AccountRegion,
+    subjects: Set<string>,
+    withinMs: number,
+  ) => {
+    const [key, deadline] = [accountRegionKey(accountRegion), AbortSignal.timeout(withinMs)];
+    if (clock.now() < (restsUntil.get(key) ?? 0)) return;
+    await before(deadline, refreshIn(services, sessions, accountRegion, subjects, deadline)).catch(
+      (error) => {
         restsUntil.set(key, clock.now() + REST_MS);
         const where = describeAccountRegion(accountRegion, settings);
         log.warn(`not all prices could be read in ${where}: ${messageOf(error)}`);
-      });
+      },
+    );
+  };
+}
+
+/** Brings the table's prices up to date for these clusters. It never fails, and ends by its deadline. */
+export function priceRefresher(services: PriceServices) {
+  const refresh = patientRefresher(services);
+  const keyOf = (policy: Cluster["policy"]) => accountRegionKey(accountRegionOf(policy));
+  return async (clusters: Cluster[], sessions: Sessions, withinMs: number): Promise<void> => {
+    const accountRegions = new Map(clusters.map(({ policy }) => [keyOf(policy), accountRegionOf(policy)]));
+    const refreshes = [...accountRegions].map(([key, accountRegion]) => {
+      const here = clusters.filter(({ policy }) => keyOf(policy) === key);
+      return refresh(sessions, accountRegion, subjectsOf(here, services.settings), withinMs);
     });
     await Promise.all(refreshes);
   };
+}
+
+/** The on-demand prices of types that no cluster may have yet: the operator's, or as many as come in time. */
+export function typePricer(services: PriceServices, withinMs: number) {
+  const { notes, settings } = services;
+  const refresh = patientRefresher(services);
+  return (sessions: Sessions, accountRegion: AccountRegion): TypePrices =>
+    async (types) => {
+      const subjectOf = (type: string) => `on-demand ${type}`;
+      const subjects = types.map(subjectOf).filter((subject) => overrideOf(subject, settings) === undefined);
+      await refresh(sessions, accountRegion, new Set(subjects), withinMs);
+      const noted = new Map(
+        (await notes.prices.read(accountRegion)).map((note) => [note.subject, note.perHour]),
+      );
+      return Object.fromEntries(
+        types.flatMap((type) => {
+          const price = overrideOf(subjectOf(type), settings) ?? noted.get(subjectOf(type));
+          return price === undefined ? [] : [[type, price]];
+        }),
+      );
+    };
 }

@@ -16,20 +16,30 @@ export interface Key {
 }
 
 export const CLUSTERS = "clusters";
+export const ENDED = "ended";
 export const EVENT_PREFIX = "event#";
 export const SAMPLE_PREFIX = "sample#";
+export const JOB_PREFIX = "job#";
+export const USAGE = "usage";
+export const DAY_PREFIX = "day#";
 export const partitionOf = (clusterId: string): string => `cluster#${clusterId}`;
 
 export const keys = {
   cluster: (name: string): Key => ({ pk: CLUSTERS, sk: name }),
   lease: (clusterId: string): Key => ({ pk: partitionOf(clusterId), sk: "lease" }),
+  script: (clusterId: string): Key => ({ pk: partitionOf(clusterId), sk: "script" }),
+  endedInList: (key: string): Key => ({ pk: ENDED, sk: `${ENDED}#${key}` }),
+  ended: (name: string, id?: string): Key => ({ pk: `${ENDED}#${name}`, sk: id ? `id#${id}` : "latest" }),
   signals: (clusterId: string): Key => ({ pk: partitionOf(clusterId), sk: "signals" }),
   event: (clusterId: string, key: string): Key => ({ pk: partitionOf(clusterId), sk: EVENT_PREFIX + key }),
   sample: (clusterId: string, at: number): Key => ({
     pk: partitionOf(clusterId),
     sk: SAMPLE_PREFIX + String(at).padStart(15, "0"),
   }),
+  job: (clusterId: string, key: string): Key => ({ pk: partitionOf(clusterId), sk: JOB_PREFIX + key }),
+  day: (key: string): Key => ({ pk: USAGE, sk: DAY_PREFIX + key }),
   note: (topic: string, key: string): Key => ({ pk: `note#${topic}`, sk: key }),
+  workload: (name: string): Key => ({ pk: `workload#${name}`, sk: "learned" }),
   claim: (key: string): Key => ({ pk: `claim#${key}`, sk: "claim" }),
 };
 
@@ -48,7 +58,7 @@ export const toItem = (key: Key, record: object, attributes: Item = {}): Item =>
   body: JSON.stringify(record),
 });
 
-/** For the lease, which is written every few seconds and billed by size. */
+/** For large items that are written often, since writes are billed by size. */
 export function toDeflatedItem(key: Key, record: object, attributes: Item): Item {
   return { ...toItem(key, {}, attributes), body: deflateRawSync(JSON.stringify(record)) };
 }

@@ -1,25 +1,20 @@
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
-import {
-  BatchWriteCommand,
-  DeleteCommand,
-  DynamoDBDocumentClient,
-  GetCommand,
-  PutCommand,
-  QueryCommand,
-  UpdateCommand,
-} from "@aws-sdk/lib-dynamodb";
-import type * as z from "zod";
-import type { Page, Store } from "../../reconcile/ports.ts";
+import { scriptSchema } from "../../policy/script.ts";
+import { ENDED_RETENTION_MS, endedKeyOf } from "../../reconcile/ended.ts";
+import type { Store } from "../../reconcile/ports.ts";
 import * as records from "../../reconcile/records.ts";
-import { unless } from "../clients.ts";
+import { expiryOfWorkload } from "../../reconcile/workload.ts";
+import * as usage from "../../usage/records.ts";
 import {
   CLUSTERS,
+  DAY_PREFIX,
+  ENDED,
   EVENT_PREFIX,
   EVENT_RETENTION_MS,
   expiring,
   FORMAT,
-  fromItem,
   type Item,
+  JOB_PREFIX,
   type Key,
   keys,
   partitionOf,
@@ -27,94 +22,51 @@ import {
   SAMPLE_RETENTION_MS,
   toDeflatedItem,
   toItem,
+  USAGE,
 } from "./items.ts";
+import { tableCalls } from "./table.ts";
 
-const CONDITION_FAILED = "ConditionalCheckFailedException";
-const LARGEST_BATCH = 25;
+/** A tick waits for a workload's figures, and can do without them. */
+const WORKLOAD_TIMEOUT_MS = 2000;
+const briefly = () => ({ abortSignal: AbortSignal.timeout(WORKLOAD_TIMEOUT_MS) });
 const ABSENT = "attribute_not_exists(pk)";
 
-/** Names in an expression are written `#name`, since DynamoDB reserves many plain words. */
-function placeholdersIn(expression: string, values: Item) {
-  const entries = (pattern: RegExp, meaning: (name: string) => unknown) =>
-    (expression.match(pattern) ?? []).map((placeholder) => [placeholder, meaning(placeholder.slice(1))]);
-  return {
-    ExpressionAttributeNames: Object.fromEntries(entries(/#\w+/g, (name) => name)),
-    ExpressionAttributeValues: Object.fromEntries(entries(/:\w+/g, (name) => values[name])),
-  };
+/** By id, as the latest of its name, and in the list. The list's goes last, since it leads to the others. */
+function keysOfEnded(ended: records.EndedCluster): Key[] {
+  const { name, id } = ended.cluster;
+  return [keys.ended(name, id), keys.ended(name), keys.endedInList(endedKeyOf(ended))];
 }
-
-const onlyIf = (ConditionExpression: string, values: Item) => ({
-  ConditionExpression,
-  ...placeholdersIn(ConditionExpression, values),
-});
 
 /** Only single-item conditional writes, and each condition also admits a repeat of its own write. */
 export function dynamoStore(client: DynamoDBClient, TableName: string): Store {
-  const table = DynamoDBDocumentClient.from(client);
+  const { get, list, put, putIf, update, removeIfOwned, removeAll, removeSeries } = tableCalls(
+    client,
+    TableName,
+  );
+  const putUntil = (key: Key, record: object, expiresAt: number) =>
+    put(toItem(key, record, expiring(expiresAt)));
 
-  async function get<Schema extends z.ZodType>(schema: Schema, Key: Key) {
-    const { Item } = await table.send(new GetCommand({ TableName, Key, ConsistentRead: true }));
-    return Item && fromItem(schema, Item);
-  }
-
-  async function putIf(Item: Item, condition: string, values: Item): Promise<boolean> {
-    const put = new PutCommand({ TableName, Item, ...onlyIf(condition, values) });
-    return (await unless(CONDITION_FAILED, table.send(put))) !== undefined;
-  }
-
-  async function putUntil(key: Key, record: object, expiresAt: number): Promise<void> {
-    await table.send(new PutCommand({ TableName, Item: toItem(key, record, expiring(expiresAt)) }));
-  }
-
-  async function removeIfOwned(Key: Key, id: string): Promise<void> {
-    const remove = new DeleteCommand({ TableName, Key, ...onlyIf("#id = :id", { id }) });
-    await unless(CONDITION_FAILED, table.send(remove));
-  }
-
-  async function updateSignals(clusterId: string, signals: Item, verb?: "ADD" | "DELETE", ids?: string[]) {
+  function updateSignals(clusterId: string, signals: Item, verb?: "ADD" | "DELETE", ids?: string[]) {
     const values = { ...signals, format: FORMAT };
     const settings = Object.keys(values).map((name) => `#${name} = :${name}`);
-    const UpdateExpression = `SET ${settings}${verb ? ` ${verb} #interrupted :ids` : ""}`;
-    const update = {
-      UpdateExpression,
-      ...placeholdersIn(UpdateExpression, { ...values, ids: new Set(ids) }),
-    };
-    await table.send(new UpdateCommand({ TableName, Key: keys.signals(clusterId), ...update }));
+    const expression = `SET ${settings}${verb ? ` ${verb} #interrupted :ids` : ""}`;
+    return update(keys.signals(clusterId), expression, { ...values, ids: new Set(ids) });
   }
-
-  /** A prefix picks one series of a cluster's history, which is read newest first. */
-  async function query(pk: string, limit: number, from?: string, prefix = "") {
-    const KeyConditionExpression = prefix ? "#pk = :pk AND begins_with(#sk, :prefix)" : "#pk = :pk";
-    const { Items = [], LastEvaluatedKey } = await table.send(
-      new QueryCommand({
-        TableName,
-        KeyConditionExpression,
-        ...placeholdersIn(KeyConditionExpression, { pk, prefix }),
-        ExclusiveStartKey: from ? { pk, sk: prefix + from } : undefined,
-        ScanIndexForward: !prefix,
-        ConsistentRead: true,
-        // One more than asked for tells a full last page from one that has a next.
-        Limit: limit + 1,
-      }),
-    );
-    const items = Items.slice(0, limit);
-    const more = Items.length > limit || LastEvaluatedKey !== undefined;
-    return { items, next: more ? String(items.at(-1)?.sk).slice(prefix.length) : undefined };
-  }
-
-  const parsed = <Schema extends z.ZodType>(schema: Schema, { items, next }: Page<Item>) => ({
-    items: items.map((item) => fromItem(schema, item)),
-    next,
-  });
 
   const leaseItem = (clusterId: string, lease: records.LeaseRecord) => {
     const { fence, sequence, holder } = lease;
     return toDeflatedItem(keys.lease(clusterId), lease, { fence, sequence, holder });
   };
 
+  const workloadItem = (name: string, workload: records.Workload) =>
+    toDeflatedItem(keys.workload(name), workload, {
+      revision: workload.revision,
+      ...expiring(expiryOfWorkload(workload)),
+    });
+
   return {
     readCluster: (name) => get(records.clusterSchema, keys.cluster(name)),
-    listClusters: async (limit, from) => parsed(records.clusterSchema, await query(CLUSTERS, limit, from)),
+    listClusters: (limit, from) => list(records.clusterSchema, CLUSTERS, limit, from),
     writeCluster(cluster, replacing) {
       const { id, revision } = cluster;
       const condition = `${replacing ? "#revision = :replacing" : ABSENT} OR #revision = :revision`;
@@ -149,24 +101,67 @@ export function dynamoStore(client: DynamoDBClient, TableName: string): Store {
     },
     releaseClaim: (key, clusterId) => removeIfOwned(keys.claim(key), clusterId),
 
+    readWorkload: (name) => get(records.workloadSchema, keys.workload(name), briefly()),
+    writeWorkload(name, workload, replacing) {
+      const condition = `${replacing ? "#revision = :replacing" : ABSENT} OR #revision = :revision`;
+      return putIf(
+        workloadItem(name, workload),
+        condition,
+        { replacing, revision: workload.revision },
+        briefly(),
+      );
+    },
+    clearWorkload: (name, cleared) => put(workloadItem(name, cleared)),
+
     appendEvent: (clusterId, event) =>
       putUntil(keys.event(clusterId, event.key), event, event.at + EVENT_RETENTION_MS),
-    listEvents: async (clusterId, limit, from) =>
-      parsed(records.eventSchema, await query(partitionOf(clusterId), limit, from, EVENT_PREFIX)),
+    listEvents: (clusterId, limit, from) =>
+      list(records.eventSchema, partitionOf(clusterId), limit, from, EVENT_PREFIX),
 
     appendSample: (clusterId, sample) =>
       putUntil(keys.sample(clusterId, sample.at), sample, sample.at + SAMPLE_RETENTION_MS),
-    listSamples: async (clusterId, limit, from) =>
-      parsed(records.sampleSchema, await query(partitionOf(clusterId), limit, from, SAMPLE_PREFIX)),
+    listSamples: (clusterId, limit, from) =>
+      list(records.sampleSchema, partitionOf(clusterId), limit, from, SAMPLE_PREFIX),
+
+    writeJob: (clusterId, job) =>
+      put(
+        toDeflatedItem(
+          keys.job(clusterId, usage.jobKeyOf(job)),
+          job,
+          expiring(job.billedUntil + usage.JOB_RETENTION_MS),
+        ),
+      ),
+    listJobs: (clusterId, limit, from) =>
+      list(usage.jobSchema, partitionOf(clusterId), limit, from, JOB_PREFIX),
+    writeDay: (day) =>
+      putUntil(keys.day(usage.dayKeyOf(day)), day, Date.parse(day.day) + usage.DAY_RETENTION_MS),
+    listDays: (limit, from) => list(usage.clusterDaySchema, USAGE, limit, from, DAY_PREFIX),
+
+    readScript: (clusterId) => get(scriptSchema, keys.script(clusterId)),
+    writeScript: ({ id, createdAt }, script) =>
+      putUntil(keys.script(id), script, createdAt + ENDED_RETENTION_MS),
 
     async removeClusterItems(clusterId) {
-      // Whatever a batch leaves unprocessed comes up again in the next query.
-      for (;;) {
-        const { items } = await query(partitionOf(clusterId), LARGEST_BATCH);
-        if (items.length === 0) return;
-        const removals = items.map(({ pk, sk }) => ({ DeleteRequest: { Key: { pk, sk } } }));
-        await table.send(new BatchWriteCommand({ RequestItems: { [TableName]: removals } }));
-      }
+      await removeSeries(partitionOf(clusterId), SAMPLE_PREFIX);
+      await removeAll([keys.script(clusterId), keys.signals(clusterId), keys.lease(clusterId)]);
+    },
+
+    async writeEnded(ended) {
+      const { id, createdAt } = ended.cluster;
+      const attributes = { id, createdAt, ...expiring(ended.endedAt + ENDED_RETENTION_MS) };
+      for (const key of keysOfEnded(ended))
+        await putIf(
+          toDeflatedItem(key, ended, attributes),
+          `${ABSENT} OR #createdAt < :createdAt`,
+          attributes,
+        );
+    },
+    readEnded: (name, id) => get(records.endedClusterSchema, keys.ended(name, id)),
+    listEnded: (limit, from) => list(records.endedClusterSchema, ENDED, limit, from, `${ENDED}#`),
+    async removeEnded(ended) {
+      for (const prefix of [EVENT_PREFIX, JOB_PREFIX])
+        await removeSeries(partitionOf(ended.cluster.id), prefix);
+      for (const key of keysOfEnded(ended)) await removeIfOwned(key, ended.cluster.id);
     },
   };
 }

@@ -16,6 +16,7 @@ import { emulatorClient } from "../../../src/local/table.ts";
 import { LEASE_TIMING } from "../../../src/reconcile/services.ts";
 import { systemClock } from "../../../src/shared/system.ts";
 import { apiClient } from "../api-client.ts";
+import { makeDualStack } from "./dual-stack.ts";
 import { ACCOUNT, BUCKET, startEmulators, TABLE } from "./emulators.ts";
 import { audit } from "./iam.ts";
 import { lambdaFunction } from "./lambda.ts";
@@ -64,6 +65,7 @@ export async function prepareAccount(emulators, settings = {}) {
     new S3Client({ endpoint }).send(new CreateBucketCommand({ Bucket: BUCKET })),
   ]);
   await scheduler.send(new CreateScheduleGroupCommand({ Name: GROUP }));
+  if (settings.dualStack) await makeDualStack(endpoint, network.subnets, network.securityGroups[0]);
   const stack = resolveStack(template, {
     parameters: { AllowedRoles: settings.allowedRoles },
     imports: {
@@ -116,15 +118,17 @@ function gatewayEvent(path, { method, headers, body }, userArn) {
 /**
  * The packaged bundles on the emulators, with this process playing API Gateway, Lambda and the schedules'
  * clock. When the test ends, every call that they made is judged under the role that made it.
+ * `reconcileHost` gives the one function in the VPC an `env` and a `wrapper` command of its own.
  */
-export async function deploy(settings = {}, runMs = RUN_MS) {
+export async function deploy(settings = {}, runMs = RUN_MS, reconcileHost = {}) {
   const [emulators] = await Promise.all([startEmulators(), packaged()]);
   onTestFinished(emulators.stop);
   const { ec2, scheduler, network, stack, folder, environment } = await prepareAccount(emulators, settings);
   const started = [];
   const start = (name, changes = {}) => {
-    const env = { ...process.env, ...environment, ...changes, AWS_ACCESS_KEY_ID: name };
-    started.push(lambdaFunction(join(folder, name), env, LEASE_TIMING.durationMs + runMs));
+    const host = name === "reconcile" ? reconcileHost : {};
+    const env = { ...process.env, ...environment, ...host.env, ...changes, AWS_ACCESS_KEY_ID: name };
+    started.push(lambdaFunction(join(folder, name), env, LEASE_TIMING.durationMs + runMs, host.wrapper));
     return started.at(-1);
   };
   const functions = Object.fromEntries(FUNCTIONS.map((name) => [name, start(name)]));
@@ -135,7 +139,7 @@ export async function deploy(settings = {}, runMs = RUN_MS) {
     const fault = await deployment.fault?.(call);
     if (fault || !call.action.endsWith("/invocations"))
       return fault ?? (call.service === "pricing" ? NO_PRICES : undefined);
-    if (call.params.dryRun)
+    if (call.params.dryRun || call.params.probe)
       return { status: 200, body: JSON.stringify(await functions.reconcile.invoke(call.params)) };
     invoke(call.params);
     return { status: 202 };
@@ -189,13 +193,14 @@ export async function deploy(settings = {}, runMs = RUN_MS) {
     await warmUp({ endpoint, region, credentials });
     return new ec2Api.EC2Client({ endpoint, region, credentials });
   }
-  /** Schedules, templates and items. Prices, booted images and the way to a cluster's logs outlive it. */
+  /** Schedules, templates and items, but for those that are meant to outlive a cluster, and expire. */
   async function leftovers() {
     const { Items } = await emulatorClient(emulators.direct.dynamo).send(
       new ScanCommand({ TableName: TABLE }),
     );
     const { LaunchTemplates } = await ec2.send(new ec2Api.DescribeLaunchTemplatesCommand({}));
-    const lasting = Items.filter(({ pk, ttl }) => !(ttl && /^note#(prices|logs|images)/.test(pk.S)));
+    const outlives = /^(note#(prices|logs|images)|workload#|ended|usage|cluster#\w+ (event|job)#)/;
+    const lasting = Items.filter(({ pk, sk, ttl }) => !(ttl && outlives.test(`${pk.S} ${sk.S}`)));
     return [...(await schedules()), ...LaunchTemplates, ...lasting];
   }
   const deployment = {

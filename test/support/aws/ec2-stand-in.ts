@@ -50,8 +50,11 @@ export function ec2StandIn(now = Date.now) {
     );
     const [template] = valuesOf(params, /LaunchTemplateName$/);
     const ids = [];
-    const errorSet = [];
+    const [errorSet, fleetInstanceSet] = [[], []];
     for (const offer of offers) {
+      const [, instanceType, subnetId] = offer.split(" ");
+      const launchTemplateAndOverrides = { overrides: { instanceType, subnetId } };
+      const earlier = ids.length;
       while (ids.length < wanted && !obstacleTo(offer)) {
         const id = `i-${randomBytes(9).toString("hex").slice(1)}`;
         const address = `${network}.${self.instances.length + 1}`;
@@ -60,16 +63,13 @@ export function ec2StandIn(now = Date.now) {
         self.onLaunch(instance);
         ids.push(id);
       }
+      if (ids.length > earlier)
+        fleetInstanceSet.push({ launchTemplateAndOverrides, instanceIds: ids.slice(earlier) });
       if (ids.length === wanted) break;
-      const [, instanceType, subnetId] = offer.split(" ");
-      const launchTemplateAndOverrides = { overrides: { instanceType, subnetId } };
       errorSet.push({ launchTemplateAndOverrides, errorCode: obstacleTo(offer), errorMessage: "Not now." });
     }
     self.launches.push({ token: params.ClientToken, wanted, offers, ids });
-    return replyOf("CreateFleet", {
-      errorSet,
-      fleetInstanceSet: ids.length > 0 ? [{ instanceIds: ids }] : [],
-    });
+    return replyOf("CreateFleet", { errorSet, fleetInstanceSet });
   }
 
   function describe({ id, offer, tags, address, state, reason, launchedAt }) {

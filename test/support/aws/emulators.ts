@@ -38,6 +38,17 @@ function standIn({ service, action, params }) {
     return { status: 200, body: '{"AccountLimit":{"ConcurrentExecutions":1000}}' };
 }
 
+// A search of instance types keeps moto busy for a second, and a retry must not start another.
+globalThis.typeSearches ??= new Map();
+
+function searchOnce({ action, params, region }, send) {
+  if (action !== "DescribeInstanceTypes" || !params["Filter.1.Name"]) return undefined;
+  const key = JSON.stringify([region, params]);
+  const reply = async (response) => ({ status: response.status, body: await response.text() });
+  if (!typeSearches.has(key)) typeSearches.set(key, send().then(reply));
+  return typeSearches.get(key);
+}
+
 /**
  * One loopback endpoint for all of AWS: dynalite for the table and moto for the rest. It records every call.
  * A test may set `intercept(call)` to give a reply of its own, as `{ status, body }`, or to hang up, as `{ lost }`.
@@ -51,14 +62,17 @@ export async function startEmulators() {
     const body = await buffer(request);
     const call = describeCall(request, body);
     emulators.calls.push(call);
-    const own = (await emulators.intercept?.(call)) || standIn(call);
+    const { method, headers } = request;
+    const own =
+      (await emulators.intercept?.(call)) ||
+      standIn(call) ||
+      (await searchOnce(call, () => fetch(moto.endpoint, { method, headers, body })));
     if (own) {
       call.reply = own.body;
       return void (own.lost ? response.destroy() : response.writeHead(own.status).end(own.body));
     }
     if (stopped) return;
     const target = call.service === "dynamodb" ? dynamo.endpoint : moto.endpoint;
-    const { method, headers } = request;
     const onward = forward(target + request.url, { method, headers }, async (reply) => {
       const answer = await buffer(reply).catch(() => Buffer.alloc(0));
       if (call.service !== "dynamodb") call.reply = String(answer);

@@ -117,7 +117,8 @@ function schedulerRequests({ action, params }) {
   const url = new URL(action.split(" ")[1], "http://scheduler");
   const group = params.GroupName ?? url.searchParams.get("groupName");
   const resource = `arn:aws:scheduler:us-east-1:${ACCOUNT}:schedule/${group}/${url.pathname.split("/")[2]}`;
-  if (action.startsWith("GET")) return [{ action: "scheduler:ListSchedules" }];
+  if (url.pathname === "/schedules") return [{ action: "scheduler:ListSchedules" }];
+  if (action.startsWith("GET")) return [{ action: "scheduler:GetSchedule", resource }];
   if (action.startsWith("DELETE")) return [{ action: "scheduler:DeleteSchedule", resource }];
   const context = { "iam:PassedToService": "scheduler.amazonaws.com" };
   return [

@@ -2,14 +2,16 @@ import { type ChildProcess, fork } from "node:child_process";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
-/** A packaged function in a process of its own, which starts at the first invocation. */
-export function lambdaFunction(folder, env, timeoutMs) {
+/** A packaged function in a process of its own, which starts at the first invocation, under any wrapping command. */
+export function lambdaFunction(folder, env, timeoutMs, wrapper = []) {
   const waiting = [];
   let child: ChildProcess | undefined;
   function start() {
+    const [execPath, ...execArgv] = [...wrapper, process.execPath];
     child = fork(join(import.meta.dirname, "lambda-host.mjs"), [join(folder, "index.mjs")], {
       env,
-      execArgv: [],
+      execPath,
+      execArgv,
       silent: true,
     });
     for (const stream of [child.stdout, child.stderr])

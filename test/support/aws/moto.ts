@@ -6,7 +6,12 @@ import { pythons } from "../basics.ts";
 const SERVE = `
 import logging, os, sys
 from moto.server import ThreadedMotoServer
+from moto.ec2.models.instance_types import InstanceTypeBackend
 logging.disable()
+# moto lists instance types in one page, which with these parts takes longer than a client waits.
+for each in InstanceTypeBackend.instance_types:
+    for part in [name for name in each if name.startswith(("Network", "Ebs", "Placement", "InstanceStorageInfo", "Nitro"))]:
+        del each[part]
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
 server.start()
 print(server.get_host_and_port()[1], flush=True)

@@ -11,7 +11,7 @@ function refuse(target) {
 const { connect } = Socket.prototype;
 Socket.prototype.connect = function (...args) {
   const [options] = args.flat();
-  if (!options.path) refuse(options.host ?? options);
+  if (!options.path) refuse(`${options.host ?? options}${options.family ? ` IPv${options.family}` : ""}`);
   return connect.apply(this, args);
 };
 dns.lookup = refuse;

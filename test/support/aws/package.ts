@@ -20,23 +20,31 @@ const INPUTS = [
 ];
 const TEMPLATE = "cloudformation-template-update-stack.json";
 
+/** Fills a folder with what the deploy's scripts need. `edit` may change its serverless.yml. */
+export function copyProject(copy, edit = (serviceFile) => serviceFile) {
+  for (const input of [...INPUTS, "docs/policy.schema.json"])
+    fs.cpSync(join(ROOT, input), join(copy, input), { recursive: true });
+  fs.symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
+  fs.writeFileSync(join(copy, "serverless.yml"), edit(fs.readFileSync(join(ROOT, "serverless.yml"), "utf8")));
+}
+
+/** Settings under which a Node program's every connection fails, and is noted in a file. */
+export const offline = (attempts) => ({
+  NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, "no-network.cjs"))}`,
+  NETWORK_ATTEMPTS: attempts,
+});
+
 /** Runs `npm run package` offline in a copy of the project, which `use` may read before it is removed. */
-export async function packageCopy(args, use, edit = (serviceFile) => serviceFile) {
+export async function packageCopy(args, use, edit = undefined) {
   const copy = fs.mkdtempSync(join(tmpdir(), "dask-autoscaler-package-"));
   try {
-    for (const input of INPUTS) fs.cpSync(join(ROOT, input), join(copy, input), { recursive: true });
-    fs.symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
-    fs.writeFileSync(
-      join(copy, "serverless.yml"),
-      edit(fs.readFileSync(join(ROOT, "serverless.yml"), "utf8")),
-    );
+    copyProject(copy, edit);
     const attempts = join(copy, "attempts");
     fs.writeFileSync(attempts, "");
     const env = {
       ...process.env,
       HOME: copy,
-      NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, "no-network.cjs"))}`,
-      NETWORK_ATTEMPTS: attempts,
+      ...offline(attempts),
       npm_config_update_notifier: "false",
     };
     await promisify(execFile)("npm", ["run", "--ignore-scripts", "package", "--", ...args], {

@@ -21,31 +21,36 @@ export function templateOf({ calls }, { template }) {
   return { data, script, wordsOf };
 }
 
-/** Gives each instance of the stand-in a real Dask process, as its user data says. Only its end stops that. */
-export function playInstances(standIn, emulators) {
+/**
+ * Gives each instance of the stand-in real Dask processes, as its user data says, once `booted` has resolved for it.
+ * Only its end stops them.
+ */
+export function playInstances(standIn, emulators, booted = () => {}) {
   const children = new Map();
   const scratch = tempFolder();
   const quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"];
-  standIn.onLaunch = (instance) => {
+  standIn.onLaunch = async (instance) => {
     const { wordsOf } = templateOf(emulators, instance);
+    const started = [];
+    children.set(instance.id, started);
+    await booted(instance);
+    if (!children.has(instance.id)) return;
+    const start = (...command) => {
+      const args = ["-m", ...command, "--host", instance.address, ...quiet];
+      started.push(spawn(pythons.newest, args, { stdio: "ignore", detached: true }));
+    };
+    const startWorkers = (...args) =>
+      start("distributed.cli.dask_worker", ...args, "--name", instance.id, "--local-directory", scratch);
     const [address] = wordsOf("SCHEDULER");
-    const command = address
-      ? [
-          "distributed.cli.dask_worker",
-          address,
-          ...wordsOf("FLAGS"),
-          "--name",
-          instance.id,
-          "--local-directory",
-          scratch,
-        ]
-      : ["distributed.cli.dask_scheduler"];
-    const args = ["-m", ...command, "--host", instance.address, ...quiet];
-    children.set(instance.id, spawn(pythons.newest, args, { stdio: "ignore", detached: true }));
+    if (address) return startWorkers(address, ...wordsOf("FLAGS"));
+    start("distributed.cli.dask_scheduler");
+    const [, , ...flags] = wordsOf("WORKER");
+    if (flags.length > 0) startWorkers(`tcp://${instance.address}:8786`, ...flags);
   };
   standIn.onEnd = ({ id }) => {
-    const { pid, exitCode, signalCode } = children.get(id);
-    if (exitCode === null && signalCode === null) signalGroup(pid, "SIGKILL");
+    for (const { pid, exitCode, signalCode } of children.get(id) ?? [])
+      if (exitCode === null && signalCode === null) signalGroup(pid, "SIGKILL");
+    children.delete(id);
   };
   onTestFinished(() => {
     standIn.onLaunch = () => {};

@@ -1,21 +1,9 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { parse } from "yaml";
+import { parseTemplate, templateText } from "../../../scripts/template.ts";
 import { ACCOUNT, BUCKET, TABLE } from "./emulators.ts";
-import { ROOT } from "./package.ts";
 
 export const API_ID = "a1b2c3";
 
-const shortForms = ["Ref", "Sub", "If", "Join", "Not", "Equals", "GetAtt"].flatMap((name) => {
-  const key = name === "Ref" ? name : `Fn::${name}`;
-  return [
-    { tag: `!${name}`, resolve: (text) => ({ [key]: name === "GetAtt" ? text.split(".") : text }) },
-    { tag: `!${name}`, collection: "seq", resolve: (list) => ({ [key]: list.toJSON() }) },
-  ];
-});
-
-export const readTemplate = (name) =>
-  parse(readFileSync(join(ROOT, "infra", name), "utf8"), { customTags: shortForms });
+export const readTemplate = (name) => parseTemplate(templateText(name));
 
 /** Plays CloudFormation's part in filling in a template, and gives each resource's properties by its id. */
 export function resolveStack(template, { account = ACCOUNT, parameters = {}, imports = {} } = {}) {
@@ -24,6 +12,7 @@ export function resolveStack(template, { account = ACCOUNT, parameters = {}, imp
     "AWS::AccountId": account,
     "AWS::Region": "us-east-1",
     "AWS::Partition": "aws",
+    "AWS::StackId": `arn:aws:cloudformation:us-east-1:${account}:stack/dask-autoscaler-prod/1`,
     "AWS::NoValue": undefined,
     Table: TABLE,
     EnvironmentBucket: BUCKET,
