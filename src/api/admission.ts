@@ -46,10 +46,10 @@ function checkTimeIsLeft(current: Cluster, policy: Policy, now: number): void {
 export async function checkedHardware(services: ApiServices, policy: Policy, current?: Cluster) {
   if (current) checkSchedulerStays(current, policy);
   if (current) checkTimeIsLeft(current, policy, services.clock.now());
-  const hardware = await hardwareOfPool(services, DEFAULT_POOL, policyOfPool(policy, DEFAULT_POOL), current);
+  const hardware = await hardwareOfPool(services, policy, DEFAULT_POOL, current);
   const others: [string, Hardware][] = [];
   for (const pool of poolsOf(policy).slice(1))
-    others.push([pool, await hardwareOfPool(services, pool, policyOfPool(policy, pool, hardware), current)]);
+    others.push([pool, await hardwareOfPool(services, policy, pool, current, hardware)]);
   const resolved = { hardware, poolHardware: others.length > 0 ? Object.fromEntries(others) : undefined };
   const { problems } = planCluster({ policy, ...resolved }, services.limits);
   if (problems.length > 0) throw new InvalidInputError(problems);
@@ -57,17 +57,35 @@ export async function checkedHardware(services: ApiServices, policy: Policy, cur
   return resolved;
 }
 
-async function hardwareOfPool(services: ApiServices, pool: string, policy: Policy, current?: Cluster) {
+async function hardwareOfPool(
+  services: ApiServices,
+  whole: Policy,
+  pool: string,
+  current?: Cluster,
+  ofTop?: Hardware,
+) {
+  const policy = policyOfPool(whole, pool, ofTop, services.limits);
   try {
     // First, so that no role is assumed and no secret is read for a policy that may not name it.
     const forbidden = forbiddenIn(policy, services.limits);
     if (forbidden.length > 0) throw new InvalidInputError(forbidden);
     // A cluster can be resized or paused without a look-up, even when its AMI or its secrets are gone.
     const known = pool === DEFAULT_POOL ? current?.hardware : entryOf(current?.poolHardware, pool);
-    const before = current && policyOfPool(current.policy, pool, current.hardware);
-    if (known && changesBetween(before, policy).every(({ field }) => NEEDS_NO_LOOKUP.test(field)))
+    const before = current && policyOfPool(current.policy, pool, current.hardware, services.limits);
+    const own = entryOf(whole.pools, pool);
+    const inheritsTypes = own !== undefined && !own.machine?.instanceTypes;
+    // Chosen types are chosen again once the operator forbids one, or the pool itself names others.
+    const isOutdated =
+      known?.ec2?.choice &&
+      (forbiddenIn(policy, services.limits, known).length > 0 || own?.machine?.instanceTypes);
+    if (
+      known &&
+      !isOutdated &&
+      changesBetween(before, policy).every(({ field }) => NEEDS_NO_LOOKUP.test(field))
+    )
       return known;
-    return await services.hardwareFor(policy);
+    const earlier = known && before && { policy: before, hardware: known };
+    return await services.hardwareFor(policy, { earlier, inheritsTypes });
   } catch (error) {
     if (error instanceof InvalidInputError) throw new InvalidInputError(problemsInPool(pool, error.problems));
     throw error;

@@ -1,6 +1,13 @@
 import * as z from "zod";
 
+/** The id of the check that the reconcile function reaches AWS from its VPC. */
+export const FUNCTION_ROUTE = "function-route";
+
 export const checkSchema = z.object({
+  id: z
+    .string()
+    .optional()
+    .describe("A name that never changes, on the checks that programs act on: `function-route`."),
   name: z.string(),
   result: z
     .enum(["ok", "warning", "failed", "skipped"])
@@ -13,7 +20,7 @@ export type Check = z.infer<typeof checkSchema>;
 export const checkListSchema = z.object({ checks: z.array(checkSchema) });
 export type CheckList = z.infer<typeof checkListSchema>;
 
-export type Finding = Omit<Check, "name">;
+export type Finding = Omit<Check, "id" | "name">;
 
 export const ok = (detail: string): Finding => ({ result: "ok", detail });
 export const warning = (detail: string, cure: string): Finding => ({ result: "warning", detail, cure });

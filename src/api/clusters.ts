@@ -1,6 +1,7 @@
 import { changesBetween } from "../policy/merge-patch.ts";
 import { messageOf } from "../policy/problems.ts";
 import { parsePolicy } from "../policy/schema.ts";
+import type { Script } from "../policy/script.ts";
 import { earlierSettingsOf } from "../reconcile/account-regions.ts";
 import { withEndsFixed } from "../reconcile/expiry.ts";
 import { deleteEvent, policyEvent } from "../reconcile/history.ts";
@@ -48,6 +49,7 @@ export function setPolicy(
   request: ClusterRequest,
   dryRun: boolean,
   propose: (current?: Cluster) => unknown,
+  submitted?: { script: Script; token: string },
 ) {
   const { name, caller } = request;
   const newClusterId = services.newId();
@@ -66,6 +68,7 @@ export function setPolicy(
     const now = services.clock.now();
     const cluster: Cluster = {
       ...(current ?? { name, id: newClusterId, createdAt: now, createdBy: caller.actor }),
+      ...(submitted && { script: { name: submitted.script.name, token: submitted.token } }),
       version: (current?.version ?? 0) + 1,
       revision: services.newId(),
       policy,
@@ -75,6 +78,7 @@ export function setPolicy(
     };
     // A run reads prices once for each revision, so they go into the table first.
     if (!dryRun) await services.refreshPrices?.(cluster);
+    if (submitted && !dryRun) await services.store.writeScript(cluster, submitted.script);
     const check = () => checkAddressIsFree(services, cluster).then(() => true);
     const store = () => write(services, cluster, current);
     if (!(await withinRoom(services, cluster, current, dryRun ? check : store))) return "overtaken";

@@ -1,11 +1,9 @@
 import type { Context } from "hono";
 import * as z from "zod";
-import { messageOf, quote } from "../policy/problems.ts";
-import { readInstant } from "../policy/scaling.ts";
-import { parseDuration } from "../policy/units.ts";
+import { quote } from "../policy/problems.ts";
 import { HttpError } from "./problem.ts";
-import { foreignCursor, pageLimit } from "./requests.ts";
-import type { LogPage, LogQuery } from "./services.ts";
+import { foreignCursor, pageLimit, sinceIn } from "./requests.ts";
+import type { LogLine, LogPage, LogQuery } from "./services.ts";
 
 export const MACHINE_ID = /^[\w-]{1,64}$/;
 /** API Gateway takes 10 KB for the request line and the headers together, a session token included. */
@@ -14,29 +12,37 @@ export const LOG_CURSOR = /^[\w.~-]{1,6000}$/;
 export const LONGEST_TAIL = 100_000;
 
 export const logPageViewSchema = z.object({
-  lines: z.array(z.object({ at: z.iso.datetime(), machine: z.string(), text: z.string() })),
+  lines: z.array(
+    z.object({
+      at: z.iso.datetime(),
+      machine: z.string(),
+      text: z.string(),
+      stream: z
+        .enum(["stdout", "stderr"])
+        .optional()
+        .describe("Only on a line that a submitted script printed."),
+    }),
+  ),
+  endedAt: z.iso.datetime().optional().describe("When the cluster ended, if it has."),
   next: z.string().describe("Pass it as `after`: for the following page or, later, for newer lines."),
   more: z.boolean().describe("There is more to read now, even if this page is short or empty."),
 });
 export type LogPageView = z.infer<typeof logPageViewSchema>;
 export type LogLineView = LogPageView["lines"][number];
 
-export const logPageView = ({ lines, next, more }: LogPage): LogPageView => ({
-  lines: lines.map(({ at, machine, text }) => ({ at: new Date(at).toISOString(), machine, text })),
+/** As `infra/machine/run_script.py` marks them. An empty line may have lost its space. */
+const SCRIPT_LINE = /^\[(stdout|stderr)\] ?(.*)/s;
+
+function lineView({ at, machine, text }: LogLine, hasScript: boolean): LogLineView {
+  const [, stream, own = text] = (hasScript && SCRIPT_LINE.exec(text)) || [];
+  return { at: new Date(at).toISOString(), machine, text: own, stream: stream as LogLineView["stream"] };
+}
+
+export const logPageView = ({ lines, next, more }: LogPage, hasScript = false): LogPageView => ({
+  lines: lines.map((line) => lineView(line, hasScript)),
   next,
   more,
 });
-
-export const startsWithDate = (text: string): boolean => /^\s*\d{4}-/.test(text);
-
-/** A duration counts back from our clock, since a client's may be wrong. */
-function parseSince(text: string, now: number): number {
-  try {
-    return Math.max(0, startsWithDate(text) ? Date.parse(readInstant(text)) : now - parseDuration(text));
-  } catch (error) {
-    throw new HttpError(400, messageOf(error), "since");
-  }
-}
 
 function parseTail(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= LONGEST_TAIL) return Number(text);
@@ -51,12 +57,12 @@ export function logRequest(context: Context, now: number): Omit<LogQuery, "name"
   }
   const after = context.req.query("after") || undefined;
   if (after !== undefined && !LOG_CURSOR.test(after)) throw foreignCursor("after");
-  const { since, tail } = context.req.query();
+  const tail = context.req.query("tail");
   return {
     machine,
     after,
     limit: pageLimit(context),
-    since: since ? parseSince(since, now) : undefined,
+    since: sinceIn(context, now),
     tail: tail ? parseTail(tail) : undefined,
   };
 }

@@ -4,6 +4,7 @@ import { objectRequestSchema } from "./environments.ts";
 import { PARAMETERS } from "./parameters.ts";
 import { problemSchema, titleOf } from "./problem.ts";
 import { type ApiRoute, REPLIES, ROUTES } from "./routes.ts";
+import { submissionSchema } from "./scripts.ts";
 
 const uri = (schema: string) => `#/components/schemas/${schema}`;
 const content = (type: string, schema: string) => ({ [type]: { schema: { $ref: uri(schema) } } });
@@ -15,6 +16,7 @@ const SECURITY_SCHEMES = {
 
 const BODIES = {
   policy: content("application/json", "Policy"),
+  submission: content("application/json", "Submission"),
   object: content("application/json", "ObjectRequest"),
   patch: { "application/merge-patch+json": { schema: { type: "object" } } },
 };
@@ -47,7 +49,7 @@ export function openApiDocument() {
   for (const route of ROUTES) paths[route.path] = { ...paths[route.path], [route.method]: operation(route) };
 
   const registry = z.registry<{ id: string }>();
-  const requests = { Policy: policySchema, ObjectRequest: objectRequestSchema };
+  const requests = { Policy: policySchema, ObjectRequest: objectRequestSchema, Submission: submissionSchema };
   for (const [id, schema] of Object.entries({ ...requests, ...REPLIES, Problem: problemSchema })) {
     registry.add(schema, { id });
   }

@@ -1,7 +1,9 @@
 import type { Context } from "hono";
 import { checkDepth } from "../policy/merge-patch.ts";
 import { messageOf, quote } from "../policy/problems.ts";
+import { readInstant, startsWithDate } from "../policy/scaling.ts";
 import { CLUSTER_NAME, parseClusterName } from "../policy/schema.ts";
+import { parseDuration } from "../policy/units.ts";
 import type { Caller } from "../reconcile/history.ts";
 import type { Preconditions } from "./preconditions.ts";
 import { HttpError } from "./problem.ts";
@@ -61,10 +63,21 @@ export async function jsonBody(context: Context): Promise<unknown> {
   return body;
 }
 
-export function flag(context: Context, name: string): boolean {
-  const value = context.req.query(name)?.toLowerCase() ?? "false";
+export function flag(context: Context, name: string, usually = false): boolean {
+  const value = context.req.query(name)?.toLowerCase() ?? String(usually);
   if (["true", "1", "false", "0"].includes(value)) return value === "true" || value === "1";
   throw new HttpError(400, `${quote(value)} will not do; use true or false`, name);
+}
+
+/** A duration counts back from our clock, since a client's may be wrong. */
+export function sinceIn(context: Context, now: number, field = "since"): number | undefined {
+  const text = context.req.query(field);
+  if (!text) return undefined;
+  try {
+    return Math.max(0, startsWithDate(text) ? Date.parse(readInstant(text)) : now - parseDuration(text));
+  } catch (error) {
+    throw new HttpError(400, messageOf(error), field);
+  }
 }
 
 export function pageLimit(context: Context): number {

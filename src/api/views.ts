@@ -28,11 +28,12 @@ import {
 } from "../scaling/state.ts";
 import { boundsSchema, boundsView } from "./bounds.ts";
 import { platformsOf } from "./environments.ts";
+import { hardwareView, hardwareViewSchema, hardwareWarnings } from "./hardware.ts";
 import type { ApiServices } from "./services.ts";
 
-const instant = z.iso.datetime();
+export const instant = z.iso.datetime();
 const packages = z.record(z.string(), z.string());
-const toInstant = (ms: number) => new Date(ms).toISOString();
+export const toInstant = (ms: number) => new Date(ms).toISOString();
 
 const machineViewSchema = z.object({
   id: z.string(),
@@ -76,6 +77,7 @@ export const clusterViewSchema = z.object({
         .optional()
         .describe("That machine's state and price, for as long as it is billed."),
     }),
+    hardware: hardwareViewSchema,
     expiresAt: instant.optional().describe("When the policy's `ttl` deletes the cluster."),
     versions: z
       .object({ scheduler: packages, workers: z.record(z.string(), packages) })
@@ -128,6 +130,7 @@ export async function clusterView(services: ApiServices, cluster: Cluster): Prom
     // What a run noticed under an earlier policy may be just what this one mends.
     warnings: [
       ...warnings,
+      ...hardwareWarnings(pools),
       ...breaches,
       ...(observedVersion === version ? noticed : []),
       ...(services.deploymentWarnings?.() ?? []),
@@ -151,6 +154,7 @@ export async function clusterView(services: ApiServices, cluster: Cluster): Prom
         : "no run has polled it yet",
       scheduler: schedulerView(cluster, state),
       machines: workers.machines.map(machineView),
+      hardware: hardwareView(pools),
       expiresAt: expiresAt === undefined ? undefined : toInstant(Math.min(expiresAt, Date.UTC(9999, 0))),
       versions: versions && {
         scheduler: versions.scheduler,

@@ -37,8 +37,18 @@ export async function daskPython(say: (message: string) => void): Promise<string
   );
 }
 
+export type Installer = (python: string, requirements: string[]) => Promise<unknown>;
+
+const pip: Installer = (python, requirements) =>
+  run(python, ["-m", "pip", "install", "--quiet", ...requirements]);
+
 /** A virtual environment in the user's cache folder, made once for each list of requirements. */
-export async function privatePython(name: string, requirements: string[], say: (message: string) => void) {
+export async function privatePython(
+  name: string,
+  requirements: string[],
+  say: (message: string) => void,
+  install = pip,
+) {
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "dask-autoscaler");
   const digest = createHash("sha256").update(requirements.join("\n")).digest("hex");
   const link = join(cache, `${name}-${digest.slice(0, 8)}`);
@@ -53,7 +63,7 @@ export async function privatePython(name: string, requirements: string[], say: (
   mkdirSync(cache, { recursive: true });
   try {
     await run(base, ["-m", "venv", folder]);
-    await run(join(folder, "bin", "python"), ["-m", "pip", "install", "--quiet", ...requirements]);
+    await install(join(folder, "bin", "python"), requirements);
     if (!existsSync(python)) rmSync(link, { force: true });
     symlinkSync(folder, link);
   } catch (error) {

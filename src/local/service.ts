@@ -11,6 +11,7 @@ import { policyOfPool, workerPoolsOf } from "../policy/pools.ts";
 import { messageOf } from "../policy/problems.ts";
 import { MINUTE, SECOND } from "../policy/units.ts";
 import { allClusters } from "../reconcile/all-clusters.ts";
+import { removeOldEnded } from "../reconcile/ended.ts";
 import { renewObjects } from "../reconcile/objects.ts";
 import type { Log } from "../reconcile/ports.ts";
 import { LEASE_TIMING, type RunServices } from "../reconcile/services.ts";
@@ -123,6 +124,7 @@ async function start(options: LocalOptions, onStop: OnStop) {
   const timer = startTimer(services, localDeploymentMachines(host), async () => {
     await renewObjects(objects, await allClusters(store));
     removeOld();
+    await removeOldEnded(services);
   });
   onStop(timer.stop);
   const actor = `local:${userName()}`;
@@ -132,6 +134,7 @@ async function start(options: LocalOptions, onStop: OnStop) {
     hardwareFor: (policy) => admitLocally(policy, ranges),
     objects,
     checkDeployment: hostChecks({ ...folders, python, limits }),
+    surveyMachines: localDeploymentMachines(host).survey,
     deploymentWarnings: watcher.warnings,
     readLogs: (query) => readLocalLogs(host, query),
     startRun: timer.startRun,

@@ -36,7 +36,7 @@ def doomed(how):
 `;
 
 onEachDask((dask) => {
-  test("events and logs tell why a worker died mid-task, and a delete leaves nothing", async () => {
+  test("events and logs tell why a worker died mid-task, and a delete leaves only those", async () => {
     const { api, dataDir } = await localMode({ python: pythons[dask] });
     await api.put("a", { worker: { memory: "350MB" }, scaling });
     const { scheduler, machines } = await eventually(async () => {
@@ -77,7 +77,8 @@ onEachDask((dask) => {
     const groups = (await new Host(dataDir).list()).map(({ group }) => group);
     await api.delete("a");
     await eventually(async () => expect((await api.get("a")).status).toBe(404));
-    expect(readdirSync(join(dataDir, "machines"))).toEqual([]);
+    expect(readdirSync(join(dataDir, "machines", id)).sort()).toEqual(["machine.json", "worker.log"]);
+    expect(await logOf(api, id)).toContain("about to die by memory");
     expect((await hostProcesses()).filter(({ group }) => groups.includes(group))).toEqual([]);
   });
 });

@@ -1,8 +1,10 @@
 import { join, resolve } from "node:path";
 import * as z from "zod";
 import { PYTHON_DIAGNOSTICS } from "../../aws/ec2/dask-command.ts";
+import { shellQuote } from "../../aws/ec2/user-data.ts";
 import { tlsFlags, workerFlags } from "../../dask/worker-flags.ts";
 import { parseAddress } from "../../policy/address.ts";
+import { schedulerWorkerShape } from "../../policy/launched-scheduler.ts";
 import { roleOf } from "../../policy/pools.ts";
 import { policySchema } from "../../policy/schema.ts";
 import { shapeSchema } from "../../policy/size.ts";
@@ -38,6 +40,9 @@ interface LocalMachine {
   joinAt?: number;
 }
 
+/** The arguments of supervise.py, and those of Python's -m. */
+type Role = Record<"supervisor" | "dask", string[]>;
+
 const flags = (values: Record<string, string | number | false | undefined>) =>
   Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}`, String(value)] : []));
 
@@ -45,8 +50,6 @@ const flags = (values: Record<string, string | number | false | undefined>) =>
 export function bootFor(request: Request, machine: LocalMachine) {
   const { python, scratch, joinAt = 0 } = machine;
   const tls = tlsFlags(request.scheduler).flatMap(([flag, secret]) => [`--tls-${flag}`, pathOf(secret)]);
-  const roles = { scheduler: asScheduler, workers: asWorkers };
-  const role = roles[roleOf(request.pool)](machine, tls, request);
   const hide = Object.entries(request.worker?.env ?? {}).flatMap(([name, value]) =>
     typeof value === "string" ? [] : ["--hide", name],
   );
@@ -55,8 +58,22 @@ export function bootFor(request: Request, machine: LocalMachine) {
   if (request.worker?.environment) Object.assign(inherited, { PYTHONPATH: undefined, PYTHONNOUSERSITE: "1" });
   const installed = pythonWithPackages(request, python, machine.environmentFolders, scratch);
   const supervisor = [python, shippedFile("infra/machine/supervise.py"), "--stamp", ...hide];
+  const commandOf = (role: Role) => [
+    ...supervisor,
+    ...role.supervisor,
+    "--",
+    ...installed,
+    "-m",
+    ...role.dask,
+  ];
+  const isScheduler = roleOf(request.pool) === "scheduler";
+  const command = commandOf(isScheduler ? asScheduler(machine, tls) : asWorkers(machine, tls, request));
+  const beside =
+    isScheduler && request.scheduler?.worker && commandOf(asSchedulerWorker(machine, tls, request));
   return {
-    command: [...supervisor, ...role.supervisor, "--", ...installed, "-m", ...role.dask],
+    command: beside
+      ? ["/bin/sh", "-c", `${beside.map(shellQuote).join(" ")} & exec "$@"`, "sh", ...command]
+      : command,
     env: {
       ...PYTHON_DIAGNOSTICS,
       DASK_TEMPORARY_DIRECTORY: scratch,
@@ -66,7 +83,7 @@ export function bootFor(request: Request, machine: LocalMachine) {
   };
 }
 
-function asScheduler({ folder }: LocalMachine, tls: string[]) {
+function asScheduler({ folder }: LocalMachine, tls: string[]): Role {
   const where = flags({
     protocol: tls.length > 0 ? "tls" : "tcp",
     host: "127.0.0.1",
@@ -80,21 +97,38 @@ function asScheduler({ folder }: LocalMachine, tls: string[]) {
   };
 }
 
-function asWorkers({ id, scratch, joinAt }: LocalMachine, tls: string[], request: Request) {
-  const scheduler = request.scheduler?.address ?? "";
-  const worker = flags({
+const startAt = ({ joinAt }: LocalMachine) => joinAt && (joinAt - START_UP_LEAD_MS) / SECOND;
+
+function daskWorker({ id, scratch, joinAt }: LocalMachine, isOnLoopback: boolean): string[] {
+  const own = flags({
     name: id,
     "local-directory": scratch,
     "death-timeout": `${(START_UP_LEAD_MS + MINUTE) / SECOND}s`,
     "dashboard-address": "127.0.0.1:0",
-    host: isLoopback(parseAddress(scheduler).host) && "127.0.0.1",
+    host: isOnLoopback && "127.0.0.1",
     preload: joinAt && shippedFile("infra/machine/join_on_time.py"),
   });
+  return ["distributed.cli.dask_worker", "--no-dashboard", ...own];
+}
+
+function asWorkers(machine: LocalMachine, tls: string[], request: Request): Role {
+  const scheduler = request.scheduler?.address ?? "";
+  const worker = daskWorker(machine, isLoopback(parseAddress(scheduler).host));
   return {
-    supervisor: [...flags({ scheduler, "start-at": joinAt && (joinAt - START_UP_LEAD_MS) / SECOND }), ...tls],
+    supervisor: [...flags({ scheduler, "start-at": startAt(machine) }), ...tls],
+    dask: [...worker, scheduler, ...tls, ...workerFlags(request.shape, request.worker)],
+  };
+}
+
+function asSchedulerWorker(machine: LocalMachine, tls: string[], { shape, worker }: Request): Role {
+  const where = flags({ "scheduler-file": resolve(machine.folder, SCHEDULER_FILE) });
+  return {
+    supervisor: flags({ label: "the scheduler's worker", "start-at": startAt(machine) }),
     dask: [
-      ...["distributed.cli.dask_worker", scheduler, "--no-dashboard", ...worker],
-      ...[...tls, ...workerFlags(request.shape, request.worker)],
+      ...daskWorker(machine, true),
+      ...where,
+      ...tls,
+      ...workerFlags(schedulerWorkerShape(shape), worker),
     ],
   };
 }

@@ -1,3 +1,6 @@
+import { statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { ENDED_RETENTION_MS } from "../../reconcile/ended.ts";
 import type { DeploymentMachines } from "../../reconcile/sweep.ts";
 import type { Host } from "./host.ts";
 
@@ -7,15 +10,13 @@ export const localDeploymentMachines = (host: Host): DeploymentMachines => ({
   async survey() {
     host.eraseUnrecorded();
     const machines = await host.list();
-    for (const { id, alive } of machines) if (!alive) host.eraseScratch(id);
-    return {
-      machines: machines.filter(({ alive }) => alive),
-      clusterIds: [...new Set(machines.map(({ clusterId }) => clusterId))],
-    };
+    for (const { id, launchedAt } of machines.filter(({ alive }) => !alive)) {
+      const printedAt = statSync(host.logOf(id), { throwIfNoEntry: false })?.mtimeMs ?? launchedAt;
+      if (Date.now() - printedAt > ENDED_RETENTION_MS) host.erase(id);
+      else host.eraseScratch(id);
+    }
+    return { machines: machines.filter(({ alive }) => alive), clusterIds: host.clustersWithInstalls() };
   },
   terminate: async (ids) => host.stop((await host.list()).filter(({ id }) => ids.includes(id))),
-  async cleanUp(strayId) {
-    for (const { id, alive, clusterId } of await host.list())
-      if (clusterId === strayId && !alive) host.erase(id);
-  },
+  cleanUp: (strayId) => rm(host.environmentFoldersOf(strayId).installs, { recursive: true, force: true }),
 });

@@ -82,6 +82,10 @@ export class Host {
     };
   }
 
+  clustersWithInstalls(): string[] {
+    return entriesOf(join(this.#dataDir, "environments"));
+  }
+
   logOf(id: string): string {
     return join(this.folderOf(id), "worker.log");
   }

@@ -81,10 +81,10 @@ function openLog(host: Host, machine: HostedMachine, cursor: Cursor) {
   return { ...machine, changedAt, offset, lines, head, at: head?.at ?? Math.max(launchedAt, cursor.at) };
 }
 
-/** Merges the files of a cluster's machines by time. They go with their cluster. */
+/** Merges the files of a cluster's machines by time. */
 export async function readLocalLogs(host: Host, query: LogQuery): Promise<LogPage> {
   const settledAt = Date.now() - FILE_TIME_SLACK_MS;
-  const machines = (await host.list()).filter(
+  const machines = (await host.list(query.cluster?.id)).filter(
     ({ id, clusterId }) => clusterId === query.cluster?.id && id === (query.machine ?? id),
   );
   const cursor = query.after === undefined ? firstCursor(host, machines, query) : parseCursor(query.after);

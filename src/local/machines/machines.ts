@@ -113,7 +113,8 @@ export function localMachines(options: LocalMachineOptions, clusterId: string): 
     },
 
     async cleanUp() {
-      for (const { id, alive } of await ours()) if (!alive) host.erase(id);
+      // Their logs stay, until the sweep finds them old.
+      for (const { id, alive } of await ours()) if (!alive) host.eraseScratch(id);
       await rm(environmentFolders.installs, { recursive: true, force: true });
     },
   };
