@@ -1,8 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DEFAULT_PORT } from "../client/endpoint.ts";
 import { messageOf } from "../policy/problems.ts";
+import { readInstant, startsWithDate } from "../policy/scaling.ts";
 import { parseClusterName } from "../policy/schema.ts";
-import { MINUTE, parseDuration } from "../policy/units.ts";
+import { MINUTE, parseDuration, spellDuration } from "../policy/units.ts";
 
 /** Turns a reader's complaint into a usage error. */
 export const reader =
@@ -26,6 +27,33 @@ export const clusterName = reader(parseClusterName);
 /** A subcommand whose first argument is a cluster's name. */
 export const clusterCommand = (program: Command, name: string): Command =>
   program.command(name).argument("<name>", "the cluster", clusterName);
+
+/** The same, for one that also answers for a cluster that has ended. */
+export const historyCommand = (program: Command, name: string): Command =>
+  clusterCommand(program, name).option("--id <id>", 'an earlier cluster of that name, from "list --all"');
+
+/** A time without a zone is this host's, as are the times that the command prints. */
+const sinceTime = reader((text) => {
+  try {
+    if (!startsWithDate(text)) return spellDuration(parseDuration(text));
+    const time = text
+      .trim()
+      .replace(/^[\d-]+$/, "$&T00:00")
+      .replace(" ", "T");
+    if (/(Z|[+-]\d\d:\d\d)$/.test(time)) return readInstant(time);
+    return new Date(readInstant(`${time}Z`).slice(0, -1)).toISOString();
+  } catch {
+    throw new Error(
+      'Give a duration such as 10m, or a time such as "2027-01-31 18:00" or 2027-01-31T18:00Z.',
+    );
+  }
+});
+
+export const sinceOption = (note = ""): Option =>
+  new Option(
+    "--since <time>",
+    `start this long ago, such as 10m, or at a time, such as "2027-01-31 18:00" ${note}`.trim(),
+  ).argParser(sinceTime);
 
 export const portOption = (port = DEFAULT_PORT): Option =>
   new Option("--port <port>", "the port on loopback; 0 takes any free one")

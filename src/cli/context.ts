@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { Api } from "../client/api.ts";
+import { discover, hasRunLocalMode } from "../client/discovery.ts";
 import { type Endpoint, endpointFrom } from "../client/endpoint.ts";
 import { transportTo } from "../client/transport.ts";
 import { jsonText, type Line, styled, writeLines } from "./terminal.ts";
@@ -8,6 +9,9 @@ import { jsonText, type Line, styled, writeLines } from "./terminal.ts";
 export class Context {
   readonly #program: Command;
   #api?: Api;
+  #missed?: string;
+  /** A deployment was found in place of a local mode that has stopped. */
+  mayMeanLocalMode = false;
 
   constructor(program: Command) {
     this.#program = program;
@@ -18,7 +22,18 @@ export class Context {
   }
 
   get endpoint(): Endpoint {
-    return endpointFrom(this.#program.opts().url);
+    return { ...endpointFrom(this.#program.opts().url), missed: this.#missed };
+  }
+
+  /** Where no URL was given, looks for a deployment, whose URL then stands for `--url`. */
+  async findService(): Promise<void> {
+    if (this.#program.opts().url !== undefined || process.env.DASK_AUTOSCALER_URL?.trim()) return;
+    const { found, missed } = await discover();
+    this.#missed = missed;
+    if (!found) return;
+    this.mayMeanLocalMode = !process.env.DASK_AUTOSCALER_STAGE?.trim() && hasRunLocalMode();
+    this.#program.setOptionValue("url", found.url);
+    this.note(`Using ${found.stack} in ${found.region}.`);
   }
 
   /** Only local mode takes a token. */

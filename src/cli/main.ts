@@ -5,10 +5,10 @@ import { reportFailure } from "./failure.ts";
 import { withClusterCure } from "./missing-cluster.ts";
 import { createProgram } from "./program.ts";
 
-// A reader that has gone, as `head` does, must not cut a change short or stop local mode.
+// A reader that has gone, as `head` or a closed terminal does, must not cut a change short or stop local mode.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error) => {
-    if (!hasCode(error, "EPIPE")) throw error;
+    if (!hasCode(error, "EPIPE") && !hasCode(error, "EIO")) throw error;
   });
 }
 

@@ -7,6 +7,9 @@ import type { Context } from "./context.ts";
 /** As often as a run ticks by default. Each poll of a deployment is a billed call. */
 const PERIOD_MS = SECOND;
 
+/** Some regions allow a whole account only 5 searches of CloudWatch a second. */
+export const logPeriodOf = ({ isLocal }: Context): number => (isLocal ? PERIOD_MS : 3 * SECOND);
+
 /** Reads again and again until the deadline. Once it has worked, it outlasts a service that is down. */
 export async function* poll<Value>(
   context: Context,

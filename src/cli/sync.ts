@@ -11,6 +11,8 @@ interface SyncRequest {
   /** The service's answer for the policy without an environment. */
   planned: ClusterView;
   inForce?: Environment;
+  /** One that is to be submitted. The modules beside it are synced too. */
+  script?: string;
 }
 
 /** Only the active Python knows what it has installed, so our Python package does the work there. */
@@ -23,7 +25,7 @@ export async function storeEnvironment(request: SyncRequest) {
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
   if (typeof line !== "string")
     throw new Error(
-      `--sync: the environment was not stored, and nothing was applied; it needs ${python} on PATH to have the package dask-autoscaler`,
+      `${request.script ? "the script was not submitted" : "--sync: the environment was not stored, and nothing was applied"}; it needs ${python} on PATH to have the package dask-autoscaler`,
     );
   return {
     environment: environmentSchema.parse(JSON.parse(line)),

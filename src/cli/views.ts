@@ -1,3 +1,4 @@
+import type { EndedView } from "../api/ended.ts";
 import type { ClusterView, EventView } from "../api/views.ts";
 import {
   arrangementsOf,
@@ -5,8 +6,9 @@ import {
   describeBootFailure,
   describeScheduler,
   type Fact,
+  hardwareFacts,
 } from "../client/facts.ts";
-import { againstBudget, describeRate } from "../client/money.ts";
+import { againstBudget, describeRate, describeSpend } from "../client/money.ts";
 import { poolViews } from "../client/pools.ts";
 import {
   age,
@@ -58,6 +60,16 @@ export function clusterTable(clusters: ClusterView[], now: number): Line[] {
   });
 }
 
+export const endedTable = (clusters: EndedView[]): Line[] =>
+  columns(clusters, {
+    NAME: ({ name }) => name,
+    ID: ({ id }) => id,
+    ENDED: ({ endedAt }) => localTime(endedAt),
+    LASTED: ({ createdAt, endedAt }) => age(createdAt, Date.parse(endedAt)),
+    COST: (ended) => (ended.cost ? describeSpend(ended, "total") : ""),
+    WHY: ({ script, reason }) => script?.reason ?? reason,
+  });
+
 const factLines = (facts: Fact[]): Line[] =>
   table(facts.map(({ label, text, tone = "quiet" }) => [styled(tone, label), text]));
 
@@ -66,6 +78,7 @@ const schedulerFact = (status: Status): Fact => ({ label: "Scheduler", text: des
 function effectFacts(cluster: ClusterView, now: number): Fact[] {
   const { bootFailure } = cluster.status;
   return [
+    ...hardwareFacts(cluster),
     costFact(cluster),
     ...arrangementsOf(cluster, now),
     ...cluster.warnings.map((text): Fact => ({ label: "Warning", text, tone: "busy" })),

@@ -1,6 +1,12 @@
 import type { Check, CheckList } from "../api/checks.ts";
+import type { EndedView } from "../api/ended.ts";
 import type { LogLineView, LogPageView } from "../api/logs.ts";
+import type { Receipt } from "../api/receipts.ts";
+import type { Resources } from "../api/resources.ts";
+import type { ScriptView } from "../api/script-view.ts";
+import type { JobList, UsageView } from "../api/usage.ts";
 import type { ClusterView, EventView, SampleView } from "../api/views.ts";
+import type { WorkloadView } from "../api/workloads.ts";
 import { isObject } from "../policy/merge-patch.ts";
 import { type Problem, quote } from "../policy/problems.ts";
 import { ApiError, UnavailableError } from "./errors.ts";
@@ -32,6 +38,8 @@ export const isProblem = (response: Response): boolean =>
 
 const pathOf = (name: string) => `/v1/clusters/${encodeURIComponent(name)}`;
 
+const workloadPath = (name: string) => `/v1/workloads/${encodeURIComponent(name)}`;
+
 function queryOf(values: Record<string, string | null | undefined>): string {
   const given = Object.entries(values).filter((entry): entry is [string, string] => Boolean(entry[1]));
   return given.length > 0 ? `?${new URLSearchParams(given)}` : "";
@@ -41,10 +49,27 @@ const LOG_PAGE = 1000;
 
 /** Where the reading of a log starts. By default it is at the first line. */
 export interface LogStart {
+  /** Of the cluster, where it need not be the latest of its name. */
+  id?: string;
   /** An instant with its zone, or a duration. */
   since?: string;
   tail?: number;
 }
+
+/** Which of a cluster's jobs to read. Times are as in `LogStart`. */
+export interface JobQuery {
+  id?: string;
+  since?: string;
+  until?: string;
+  estimates?: boolean;
+}
+
+const valuesOf = ({ id, since, until, estimates }: JobQuery) => ({
+  id,
+  since,
+  until,
+  estimates: estimates?.toString(),
+});
 
 /** The HTTP API as methods. It runs in Node and in the page alike. */
 export class Api {
@@ -82,8 +107,34 @@ export class Api {
   }
 
   /** Newest first. */
-  events(name: string, pageSize = 100): AsyncGenerator<EventView> {
-    return this.#pages(`${pathOf(name)}/events`, "events", pageSize);
+  events(name: string, pageSize = 100, id?: string): AsyncGenerator<EventView> {
+    return this.#pages(`${pathOf(name)}/events`, "events", pageSize, { id });
+  }
+
+  /** Newest first. */
+  endedClusters(pageSize = 100): AsyncGenerator<EndedView> {
+    return this.#pages("/v1/ended-clusters", "clusters", pageSize);
+  }
+
+  /** The latest of that name, or the one with that id. It fails with 404 unless that has ended. */
+  async ended(name: string, id?: string): Promise<EndedView> {
+    return bodyOf(
+      await this.#send({ method: "GET", path: `${pathOf(name)}/ended${queryOf({ id })}` }),
+      "endedAt",
+    );
+  }
+
+  async submit(name: string, submission: object, dryRun = false): Promise<ClusterView> {
+    const path = `${pathOf(name)}/script${dryRun ? "?dryRun=true" : ""}`;
+    const headers = { "content-type": "application/json" };
+    return (await this.#cluster({ method: "POST", path, headers, body: JSON.stringify(submission) })).cluster;
+  }
+
+  async script(name: string, id?: string): Promise<ScriptView> {
+    return bodyOf(
+      await this.#send({ method: "GET", path: `${pathOf(name)}/script${queryOf({ id })}` }),
+      "state",
+    );
   }
 
   /** Newest first. */
@@ -96,11 +147,39 @@ export class Api {
     name: string,
     machine?: string,
     after?: string,
-    { since, tail }: LogStart = {},
+    { id, since, tail }: LogStart = {},
   ): Promise<LogPageView> {
-    const query = queryOf({ machine, after, since, tail: tail?.toString(), limit: String(LOG_PAGE) });
+    const query = queryOf({ id, machine, after, since, tail: tail?.toString(), limit: String(LOG_PAGE) });
     const path = `${pathOf(name)}/logs${query}`;
     return bodyOf(await this.#send({ method: "GET", path }), "lines");
+  }
+
+  /** Newest first. */
+  jobs(name: string, query: JobQuery = {}, pageSize = 100): AsyncGenerator<Receipt> {
+    return this.#pages(`${pathOf(name)}/usage`, "jobs", pageSize, valuesOf(query));
+  }
+
+  async jobPage(name: string, query: JobQuery, limit: number): Promise<JobList> {
+    const path = `${pathOf(name)}/usage${queryOf({ ...valuesOf(query), limit: String(limit) })}`;
+    return bodyOf(await this.#send({ method: "GET", path }), "jobs");
+  }
+
+  /** For a receipt that was read without them. */
+  async estimates({ cluster, clusterId: id, startedAt: until }: Receipt): Promise<Receipt["estimates"]> {
+    return (await this.jobPage(cluster, { id, until }, 1)).jobs[0]?.estimates;
+  }
+
+  async usage(since?: string): Promise<UsageView> {
+    return bodyOf(await this.#send({ method: "GET", path: `/v1/usage${queryOf({ since })}` }), "totals");
+  }
+
+  async workload(name: string): Promise<WorkloadView> {
+    return bodyOf(await this.#send({ method: "GET", path: workloadPath(name) }), "tasks");
+  }
+
+  async clearWorkload(name: string): Promise<void> {
+    const response = await this.#send({ method: "DELETE", path: workloadPath(name) });
+    if (response.status !== 204) await bodyOf(response, "tasks");
   }
 
   /** With the settings of `cluster`, or else the operator's defaults. */
@@ -109,15 +188,26 @@ export class Api {
     return (await bodyOf<CheckList>(await this.#send({ method: "POST", path }), "checks")).checks;
   }
 
+  /** What exists for the cluster of this id, even after its delete. */
+  async resources(clusterId: string): Promise<Resources> {
+    const path = `/v1/deployment/resources${queryOf({ clusterId })}`;
+    return bodyOf(await this.#send({ method: "GET", path }), "machines");
+  }
+
   async #cluster(call: Call): Promise<Versioned> {
     const response = await this.#send(call);
     return { cluster: await bodyOf(response, "status"), etag: response.headers.get("etag") ?? "" };
   }
 
-  async *#pages<Key extends string, Item>(path: string, key: Key, limit: number): AsyncGenerator<Item> {
+  async *#pages<Key extends string, Item>(
+    path: string,
+    key: Key,
+    limit: number,
+    values: Record<string, string | undefined> = {},
+  ): AsyncGenerator<Item> {
     let cursor: string | null = null;
     do {
-      const query = queryOf({ limit: String(limit), cursor });
+      const query = queryOf({ ...values, limit: String(limit), cursor });
       const response = await this.#send({ method: "GET", path: path + query });
       const page = await bodyOf<Record<Key, Item[]> & { next: string | null }>(response, key);
       yield* page[key];

@@ -7,6 +7,8 @@ export interface Endpoint {
   /** Without a closing slash or `/v1`. */
   url: string;
   auth: "token" | "iam";
+  /** Why no deployment was found, where this is local mode for want of one. */
+  missed?: string;
 }
 
 /** Where the service is, and how to prove who is calling. */

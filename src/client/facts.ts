@@ -1,4 +1,5 @@
 import type { ClusterView } from "../api/views.ts";
+import { type Choice, describeNeed } from "../policy/need.ts";
 import { DEFAULT_POOL, roleOf } from "../policy/pools.ts";
 import type { Window } from "../policy/scaling.ts";
 import type { Policy } from "../policy/schema.ts";
@@ -38,6 +39,31 @@ export function costFact(cluster: ClusterView): Fact {
   const text = `now ${rate}, today ${today}, in all ${describeSpend(status, "total")}`;
   return { label, text, tone: isBudgetSpent(cluster) ? "bad" : undefined };
 }
+
+const LIMITS: Record<Choice["limitedBy"][number], string> = {
+  allowedInstanceTypes: " that the operator allows",
+  "free-plan": " on the account's free plan",
+};
+
+function describeChoice({ need, rankedBy, limitedBy }: Choice): string {
+  const within = limitedBy.map((limit) => LIMITS[limit]).join("");
+  const unpriced = rankedBy === "estimate" ? ", judged by size for lack of prices" : "";
+  return `the cheapest${within} with ${describeNeed(need)}${unpriced}`;
+}
+
+/** Each pool's instance types, and why. */
+export const hardwareFacts = ({ policy, status }: ClusterView): Fact[] =>
+  Object.entries(status.hardware ?? {}).map(([pool, { instanceTypes, source, choice }]) => {
+    const why = choice
+      ? describeChoice(choice)
+      : source === "policy"
+        ? "named in the policy"
+        : "the operator's default";
+    return {
+      label: "Types",
+      text: `${policy.pools ? `pool ${pool}: ` : ""}${instanceTypes.join(", ")} (${why})`,
+    };
+  });
 
 function windowState(pool: Policy, window: Window, now: number): string {
   if (!heeds(pool, window)) return `ignored while ${pool.scaling?.mode}`;

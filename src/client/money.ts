@@ -10,7 +10,10 @@ const LEAST_SHOWN = 0.0001;
 export const describeRate = (perHour?: number | null): string =>
   typeof perHour === "number" ? `${aboutDollars(perHour)}/h` : "unknown";
 
-export function describeSpend({ cost }: ClusterView["status"], period: "today" | "total"): string {
+export function describeSpend(
+  { cost }: Pick<ClusterView["status"], "cost">,
+  period: "today" | "total",
+): string {
   if (!cost || (cost.partial && cost[period] < LEAST_SHOWN)) return "unknown";
   return `${cost.partial ? "at least " : ""}${aboutDollars(cost[period])}`;
 }

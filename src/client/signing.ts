@@ -10,6 +10,15 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 const API_GATEWAY_HOST = /\.execute-api\.([a-z0-9-]+)\.(vpce\.)?(amazonaws\.com(\.cn)?|api\.aws)$/;
 const SIGNING = { service: "execute-api", sha256: Sha256, applyChecksum: false };
 
+/** The region of the variables or the profile. The SDK would go on to ask EC2's metadata service, which is slow elsewhere. */
+export async function configuredRegion(profile?: string): Promise<string | undefined> {
+  const region = process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION;
+  const selectors = { ...NODE_REGION_CONFIG_OPTIONS, default: "" };
+  return (
+    region || (await loadConfig(selectors, { ...NODE_REGION_CONFIG_FILE_OPTIONS, profile })()) || undefined
+  );
+}
+
 /** The deployment's region. */
 export async function regionOf(url: string): Promise<string> {
   const named = API_GATEWAY_HOST.exec(new URL(url).hostname)?.[1];

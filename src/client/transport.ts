@@ -73,11 +73,11 @@ const isTransient = (reply: Response | Error): boolean =>
 const refusesCaller = (response: Response): boolean =>
   response.status === 401 || (response.status === 403 && !isProblem(response));
 
-function unreachable({ url, auth }: Endpoint, cause: Error): UnavailableError {
+function unreachable({ url, auth, missed }: Endpoint, cause: Error): UnavailableError {
   const cure =
     auth === "token"
       ? 'start local mode with "dask-autoscaler local", or set DASK_AUTOSCALER_URL to your deployment'
       : "check DASK_AUTOSCALER_URL and your network";
   const why = messageOf(cause) || (cause as NodeJS.ErrnoException).code;
-  return new UnavailableError(`no answer from ${url} (${why}); ${cure}`);
+  return new UnavailableError(`no answer from ${url} (${why}); ${cure}${missed ? `; ${missed}` : ""}`);
 }

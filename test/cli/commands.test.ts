@@ -30,6 +30,14 @@ test("init writes a file that is valid, and never overwrites one", async () => {
   expect(readFileSync(join(cli.cwd, "demo.yaml"), "utf8")).toBe(written);
 });
 
+test("learned finds a cluster's workload, once the cluster has gone too", async () => {
+  const { service, cli } = await withCluster({ workload: "etl" });
+  expect(await cli.json("learned a")).toEqual({ name: "etl", boots: [], tasks: [] });
+  await cli.json("delete a --force");
+  await eventually(async () => expect((await service.api.call("GET", "/v1/clusters/a")).status).toBe(404));
+  expect(await cli.json("learned a --clear")).toMatchObject({ name: "etl", clearedAt: expect.any(String) });
+});
+
 test("validate tells of bounds and rounding, but not where they hang on the machine's size", async () => {
   const cli = commandLine();
   const validate = (input) => cli.run("validate -", { input });
@@ -270,6 +278,8 @@ test("custom logic outlasts a temporary change", async () => {
 test("validate finds the faults of pools and windows, by line, and needs no scheduler", async () => {
   const cli = commandLine();
   await cli.json("init own --launch-scheduler");
+  const sized = await cli.json("init sized --threads 8 --memory 32Gi --gpus 1 -o -");
+  expect(sized.worker).toEqual({ threads: 8, memory: "32GiB", gpus: 1 });
   expect((await cli.run("validate own.yaml")).stdout).toContain("a scheduler is launched");
   expect(await cli.json("init far --url https://deployment.invalid -o -")).not.toHaveProperty("scheduler");
   cli.write("limits.yaml", "maxWorkers: 10");

@@ -21,6 +21,10 @@ export function addDelete(program: Command, context: Context): void {
   withWaiting(command, "nothing is left").action(async (given: string[], options: Options) => {
     if (given.length > 0 === Boolean(options.all))
       command.error("name the clusters to delete, or give --all, but not both");
+    if (options.all && options.yes && context.mayMeanLocalMode)
+      command.error(
+        "local mode is not running, so --all would empty a deployment; if you mean that, give --url or set DASK_AUTOSCALER_STAGE",
+      );
     const names = options.all ? (await take(context.api.clusters())).map(({ name }) => name) : given;
     if (names.length === 0) context.say("There are no clusters.");
     else if (options.all && !options.yes)

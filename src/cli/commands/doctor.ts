@@ -16,6 +16,8 @@ import { quotedLines } from "../views.ts";
 
 const EVENTS_READ = 100;
 const PROBE_TIMEOUT_MS = 3 * SECOND;
+/** How a cluster looks when its function cannot reach AWS. */
+const STALLED = ["pending", "not-running", "launch-failed", "deleting"];
 const STYLES: Record<Finding["level"] | Check["result"], Style> = {
   problem: "bad",
   failed: "bad",
@@ -52,14 +54,18 @@ async function examineCluster(context: Context, name: string): Promise<boolean> 
   const client = versions && (await localPython());
   if (versions && !client)
     context.note("No Python with Dask was found here, so the client's versions are not compared.");
-  const findings = diagnose({
+  const diagnostics = {
     cluster,
     events,
     now: Date.now(),
     isLocal: context.isLocal,
     portIsOpen: probed ? await accepts(probed) : false,
     client,
-  });
+  };
+  // The checks take a while, and a caller may not be allowed them.
+  const isStalled = diagnose(diagnostics).some(({ code }) => STALLED.includes(code));
+  const checks = isStalled && !context.isLocal ? await context.api.checks(name).catch(() => []) : [];
+  const findings = diagnose({ ...diagnostics, checks });
   const healthy = findings.every(({ level }) => level !== "problem");
   context.result({ name, healthy, reason, findings }, [
     [styled("bold", name), ` is ${phase}: ${reason}`],
@@ -68,7 +74,7 @@ async function examineCluster(context: Context, name: string): Promise<boolean> 
   return healthy;
 }
 
-const findingLines = ({ level, summary, cures, output }: Finding): Line[] => [
+export const findingLines = ({ level, summary, cures, output }: Finding): Line[] => [
   "",
   [styled(STYLES[level], `${level}: `), summary],
   ...quotedLines(output),

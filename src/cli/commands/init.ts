@@ -15,6 +15,9 @@ interface Options {
   scheduler?: string;
   launchScheduler?: boolean;
   maximum: string;
+  threads?: string;
+  memory?: string;
+  gpus?: string;
   output?: string;
 }
 
@@ -31,25 +34,26 @@ export function addInit(program: Command, context: Context): void {
       new Option("--launch-scheduler", "name no scheduler, so that one is launched").conflicts("scheduler"),
     )
     .option("--maximum <size>", "the greatest size", "4 machines")
+    .option("--threads <count>", "each worker's threads; instance types are chosen to fit")
+    .option("--memory <bytes>", "each worker's memory, such as 32GiB")
+    .option("--gpus <count>", "each worker's NVIDIA GPUs")
     .option("-o, --output <file>", "the file to make, or - for standard output (default: NAME.yaml)")
-    .action(
-      (name: string, { scheduler, launchScheduler, maximum, output: file = `${name}.yaml` }: Options) => {
-        const address =
-          scheduler ?? (launchScheduler || !context.isLocal ? undefined : USUAL_LOCAL_SCHEDULER);
-        const policy = parsePolicy({ scheduler: { address }, scaling: { maximum } });
-        const text = file.endsWith(".json")
-          ? `${jsonText({ name, ...policy }, 2)}\n`
-          : commentedPolicy(name, policy);
-        if (file === "-") return context.result({ name, ...policy }, text.trimEnd().split("\n"));
-        create(file, text);
-        context.result({ file, name, policy }, [
-          `Wrote ${file}. Edit it, then run: dask-autoscaler apply -f ${shellWord(file)}`,
-          address
-            ? `It scales the scheduler at ${policy.scheduler?.address}. Remove scheduler.address to have one launched.`
-            : "It has a scheduler launched. Set scheduler.address to scale one that is running.",
-        ]);
-      },
-    );
+    .action((name: string, options: Options) => {
+      const { scheduler, launchScheduler, maximum, output: file = `${name}.yaml`, ...worker } = options;
+      const address = scheduler ?? (launchScheduler || !context.isLocal ? undefined : USUAL_LOCAL_SCHEDULER);
+      const policy = parsePolicy({ scheduler: { address }, worker, scaling: { maximum } });
+      const text = file.endsWith(".json")
+        ? `${jsonText({ name, ...policy }, 2)}\n`
+        : commentedPolicy(name, policy);
+      if (file === "-") return context.result({ name, ...policy }, text.trimEnd().split("\n"));
+      create(file, text);
+      context.result({ file, name, policy }, [
+        `Wrote ${file}. Edit it, then run: dask-autoscaler apply -f ${shellWord(file)}`,
+        address
+          ? `It scales the scheduler at ${policy.scheduler?.address}. Remove scheduler.address to have one launched.`
+          : "It has a scheduler launched. Set scheduler.address to scale one that is running.",
+      ]);
+    });
 }
 
 const shellWord = (text: string) => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

@@ -1,62 +1,52 @@
 import type { Command } from "commander";
-import { LONGEST_TAIL, type LogLineView, startsWithDate } from "../../api/logs.ts";
+import { LONGEST_TAIL, type LogLineView } from "../../api/logs.ts";
 import { type Api, type LogStart, logReader, take } from "../../client/api.ts";
 import { unlessGone } from "../../client/errors.ts";
 import { localTime, outputLines } from "../../client/wording.ts";
-import { readInstant } from "../../policy/scaling.ts";
-import { parseDuration, SECOND, spellDuration } from "../../policy/units.ts";
-import { clusterCommand, reader, wholeNumber } from "../arguments.ts";
+import { SCHEDULER_POOL } from "../../policy/pools.ts";
+import { historyCommand, sinceOption, wholeNumber } from "../arguments.ts";
 import type { Context } from "../context.ts";
-import { exitWithReader, poll } from "../polling.ts";
+import { withEarlierId } from "../missing-cluster.ts";
+import { exitWithReader, logPeriodOf, poll } from "../polling.ts";
+import { followScript, outputPrinter } from "../scripts/follow.ts";
 import { type Line, styled } from "../terminal.ts";
-
-/** Some regions allow a whole account only 5 searches a second. */
-const CLOUDWATCH_PERIOD_MS = 3 * SECOND;
 
 type Options = LogStart & { follow?: boolean };
 
-/** A time without a zone is this host's, as are the times that the command prints. */
-const sinceTime = reader((text) => {
-  try {
-    if (!startsWithDate(text)) return spellDuration(parseDuration(text));
-    const time = text
-      .trim()
-      .replace(/^[\d-]+$/, "$&T00:00")
-      .replace(" ", "T");
-    if (/(Z|[+-]\d\d:\d\d)$/.test(time)) return readInstant(time);
-    return new Date(readInstant(`${time}Z`).slice(0, -1)).toISOString();
-  } catch {
-    throw new Error(
-      'Give a duration such as 10m, or a time such as "2027-01-31 18:00" or 2027-01-31T18:00Z.',
-    );
-  }
-});
-
 export function addLogs(program: Command, context: Context): void {
-  clusterCommand(program, "logs")
+  historyCommand(program, "logs")
     .description("show what the machines printed, even after they are gone")
-    .argument("[machine]", 'an id from status or events, or "scheduler" (default: every machine)')
-    .option("-f, --follow", "keep showing new lines, until Ctrl-C")
-    .option("-n, --tail <count>", "start with the last lines, this many", wholeNumber(0, LONGEST_TAIL))
-    .option(
-      "--since <time>",
-      'start this long ago, such as 10m, or at a time, such as "2027-01-31 18:00"',
-      sinceTime,
+    .argument(
+      "[machine]",
+      'an id from status or events, "scheduler", or "script" for its output alone (default: every machine)',
     )
-    .action((name: string, machine: string | undefined, options: Options) =>
-      show(context, name, machine, options),
+    .option("-f, --follow", "keep showing new lines, until Ctrl-C or the cluster is gone")
+    .option("-n, --tail <count>", "start with the last lines, this many", wholeNumber(0, LONGEST_TAIL))
+    .addOption(sinceOption())
+    .action((given: string, machine: string | undefined, options: Options) =>
+      withEarlierId(context, given, options.id, (name, id) =>
+        (machine === "script" ? showScript : show)(context, name, machine, { ...options, id }),
+      ),
     );
+}
+
+async function showScript(context: Context, name: string, _: unknown, { follow, ...start }: Options) {
+  exitWithReader();
+  const script = await context.api.script(name, start.id);
+  if (follow) context.note((await followScript(context, script, { showsOutput: true, start })).reason);
+  else if (script.machine) await outputPrinter(context, script, start)();
+  else context.note(`${script.name} has not started: ${script.reason}`);
 }
 
 async function show(
   context: Context,
   name: string,
   given: string | undefined,
-  { follow, since, tail }: Options,
+  { follow, id, since, tail }: Options,
 ): Promise<void> {
   exitWithReader();
-  const machine = given === "scheduler" ? await schedulerMachine(context.api, name) : given;
-  const read = logReader(context.api, name, machine, { since, tail });
+  const machine = given === "scheduler" ? await schedulerMachine(context.api, name, id) : given;
+  const read = logReader(context.api, name, machine, { id, since, tail });
   let printed = 0;
   const print = async (lines: AsyncIterable<LogLineView> | LogLineView[]) => {
     for await (const line of lines) {
@@ -73,14 +63,22 @@ async function show(
       `${given ?? name} has printed nothing ${since ? "since then" : "yet"}, or its log has expired.${typo}`,
     );
   if (!follow) return;
-  const periodMs = context.isLocal ? undefined : CLOUDWATCH_PERIOD_MS;
-  for await (const isThere of poll(context, () => print(read()).catch(unlessGone), Infinity, periodMs))
+  const periodMs = logPeriodOf(context);
+  async function printNew() {
+    // Asked first, so that the last lines are read too.
+    const ended = await context.api.ended(name, id).catch(unlessGone);
+    return (await print(read()).catch(unlessGone)) && !ended;
+  }
+  for await (const isThere of poll(context, printNew, Infinity, periodMs))
     if (!isThere) return context.note(`${name} is gone`);
 }
 
 const lastOf = (lines: LogLineView[], count: number) => lines.slice(Math.max(0, lines.length - count));
 
-async function schedulerMachine(api: Api, name: string): Promise<string> {
+async function schedulerMachine(api: Api, name: string, id?: string): Promise<string> {
+  const ended = await api.ended(name, id).catch(unlessGone);
+  for await (const { pool, machines: [last] = [] } of ended ? api.events(name, 100, ended.id) : [])
+    if (pool === SCHEDULER_POOL && last) return last;
   const { launched, machine } = (await api.get(name)).cluster.status.scheduler;
   if (machine) return machine;
   throw new Error(
@@ -90,5 +88,8 @@ async function schedulerMachine(api: Api, name: string): Promise<string> {
   );
 }
 
-const logLines = ({ at, machine, text }: LogLineView): Line[] =>
-  outputLines(text).map((line) => [styled("quiet", `${localTime(at)}  ${machine}  `), line]);
+const logLines = ({ at, machine, text, stream }: LogLineView): Line[] =>
+  outputLines(text).map((line) => [
+    styled("quiet", `${localTime(at)}  ${machine}  ${stream ? "script: " : ""}`),
+    line,
+  ]);

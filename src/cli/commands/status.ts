@@ -4,7 +4,7 @@ import { unlessGone } from "../../client/errors.ts";
 import { clusterCommand } from "../arguments.ts";
 import type { Context } from "../context.ts";
 import { exitWithReader, poll } from "../polling.ts";
-import { clusterTable, progressLine, statusLines } from "../views.ts";
+import { clusterTable, endedTable, progressLine, statusLines } from "../views.ts";
 
 const CLEAR_SCREEN = "\x1b[H\x1b[J";
 
@@ -12,11 +12,18 @@ export function addList(program: Command, context: Context): void {
   program
     .command("list")
     .description("list the clusters")
-    .action(async () => {
+    .option("-a, --all", "also those that have ended in the last 30 days")
+    .action(async ({ all }: { all?: boolean }) => {
       const clusters = await take(context.api.clusters());
-      if (clusters.length === 0)
+      const ended = all ? await take(context.api.endedClusters()) : undefined;
+      if (clusters.length === 0 && !ended?.length)
         context.note('There are no clusters. "dask-autoscaler init" writes a policy to apply.');
-      context.result({ clusters }, clusters.length > 0 ? clusterTable(clusters, Date.now()) : []);
+      const tables = [
+        ...(clusters.length > 0 ? clusterTable(clusters, Date.now()) : []),
+        ...(clusters.length > 0 && ended?.length ? [""] : []),
+        ...(ended?.length ? endedTable(ended) : []),
+      ];
+      context.result({ clusters, ended }, tables);
     });
 }
 

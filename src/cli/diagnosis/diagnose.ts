@@ -1,6 +1,7 @@
 import { modeOf } from "../../client/pools.ts";
 import type { Alert } from "../../scaling/causes.ts";
 import { budget } from "./budget.ts";
+import { failedChecks, functionRoute } from "./deployment.ts";
 import { type Check, type Diagnostics, type Finding, note } from "./finding.ts";
 import { bootFailure, booting, launchFailed, machinesFailing, unusable, workersMissing } from "./machines.ts";
 import { behind, deleting, notRunning } from "./runs.ts";
@@ -10,7 +11,17 @@ import { customLogic, foreignRetirements, unrunnable, workersDying } from "./tas
 import { versions } from "./versions.ts";
 
 /** Each of these makes the figures that the later checks read meaningless. */
-const BLOCKERS = [notRunning, deleting, behind, conflict, unreachable, pausedBeforeStart, absent, allHeld];
+const BLOCKERS = [
+  functionRoute,
+  notRunning,
+  deleting,
+  behind,
+  conflict,
+  unreachable,
+  pausedBeforeStart,
+  absent,
+  allHeld,
+];
 /** Why the size is what it is. */
 const CAUSES = [
   launchFailed,
@@ -24,7 +35,7 @@ const CAUSES = [
   idle,
 ];
 /** Worth knowing at any size. */
-const ASIDES = [unusable, customLogic, workersDying, foreignRetirements, versions];
+const ASIDES = [failedChecks, unusable, customLogic, workersDying, foreignRetirements, versions];
 
 /** The code of the finding that says an alert again. */
 const RETOLD: Partial<Record<Alert["kind"], string>> = {

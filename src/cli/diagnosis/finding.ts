@@ -1,3 +1,4 @@
+import type { Check as DeploymentCheck } from "../../api/checks.ts";
 import type { ClusterView, EventView } from "../../api/views.ts";
 import type { PoolView } from "../../client/pools.ts";
 import { DEFAULT_POOL } from "../../policy/pools.ts";
@@ -15,6 +16,8 @@ export interface Diagnostics {
   isLocal: boolean;
   /** Whether this host can connect to a scheduler that the autoscaler cannot. */
   portIsOpen: boolean;
+  /** The deployment's checks, where they were run. */
+  checks?: DeploymentCheck[];
   /** This host's Python, where it has Dask. */
   client?: { python: string; packages: Packages };
 }

@@ -13,8 +13,8 @@ export interface NamedPolicy {
 }
 
 /** Every policy in the files. One file may hold several, between `---` lines. */
-export async function readPolicies(paths: string[]): Promise<NamedPolicy[]> {
-  const policies = (await mapOrCollect(paths, policiesIn)).flat();
+export async function readPolicies(paths: string[], defaultName?: string): Promise<NamedPolicy[]> {
+  const policies = (await mapOrCollect(paths, (path) => policiesIn(path, defaultName))).flat();
   for (const entry of policies) {
     const first = policies.find(({ name }) => name === entry.name);
     if (!first || first === entry) continue;
@@ -25,10 +25,10 @@ export async function readPolicies(paths: string[]): Promise<NamedPolicy[]> {
   return policies;
 }
 
-async function policiesIn(path: string): Promise<NamedPolicy[]> {
+async function policiesIn(path: string, defaultName?: string): Promise<NamedPolicy[]> {
   const sources = await readDocuments(path);
   if (sources.length === 0) throw fileError(path, 'holds no policy; "dask-autoscaler init" writes one');
-  return mapOrCollect(sources, (source) => parseSource(source, parseNamed));
+  return mapOrCollect(sources, (source) => parseSource(source, () => parseNamed(source, defaultName)));
 }
 
 /** Runs a parser on a document, and adds the file and line to its complaints. */
@@ -42,14 +42,14 @@ async function parseSource<T>(source: Source, parse: (source: Source) => T | Pro
   }
 }
 
-async function parseNamed({ value, locate }: Source): Promise<NamedPolicy> {
+async function parseNamed({ value, locate }: Source, defaultName?: string): Promise<NamedPolicy> {
   if (!isObject(value)) {
     const message = `must be a map with name and scaling, not ${quote(value)}; put a space after each colon, and "---" between policies`;
     throw new InvalidInputError([{ field: "", message }]);
   }
   refuseOtherFormats(value);
   // `$schema` is how a JSON file tells an editor its schema.
-  const { name, $schema, ...fields } = value;
+  const { name = defaultName, $schema, ...fields } = value;
   // Both are tried first, so that a bad name hides no other fault.
   await mapOrCollect([() => parseName(name), () => parsePolicy(fields)], (parse) => parse());
   return { name: parseName(name), policy: parsePolicy(fields), locate };
