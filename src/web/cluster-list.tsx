@@ -5,6 +5,7 @@ import { againstBudget } from "../client/money.ts";
 import { describeScalingBriefly, ifSeen, timeLeft } from "../client/wording.ts";
 import { count } from "../policy/units.ts";
 import { Badge, ReadFailure, Title } from "./components.tsx";
+import { EndedList } from "./ended.tsx";
 import { billedMachines, describeBilledMachines } from "./machines.tsx";
 import { usePolling } from "./polling.ts";
 import { api } from "./service.ts";
@@ -48,6 +49,7 @@ export function ClusterList() {
         </div>
       )}
       {shown.length > 0 && <ClusterTable clusters={shown} />}
+      <EndedList />
     </>
   );
 }

@@ -2,12 +2,13 @@ import { useRef, useState } from "preact/hooks";
 import type { ClusterView } from "../api/views.ts";
 import type { Versioned } from "../client/api.ts";
 import { hasStatus } from "../client/errors.ts";
-import { arrangementsOf, describeBootFailure, describeScheduler } from "../client/facts.ts";
+import { arrangementsOf, describeBootFailure, describeScheduler, hardwareFacts } from "../client/facts.ts";
 import { describeBudget, describeRate, describeSpend } from "../client/money.ts";
 import { describeCapacity, describeScaling, ifSeen, isSeen, zonedTime } from "../client/wording.ts";
 import { changesBetween } from "../policy/merge-patch.ts";
 import { count, MINUTE } from "../policy/units.ts";
 import { Badge, Card, Output, ReadFailure, Title } from "./components.tsx";
+import { EndedLink } from "./ended.tsx";
 import { History } from "./history.tsx";
 import { type LogChoice, Logs } from "./logs.tsx";
 import { describeBilledMachines, Machines } from "./machines.tsx";
@@ -17,6 +18,7 @@ import { ScalingForm } from "./scaling-form/form.tsx";
 import { api } from "./service.ts";
 import { SizeOverTime } from "./size-over-time.tsx";
 import { Age, withLocalTimes } from "./time.tsx";
+import { Jobs } from "./usage.tsx";
 
 /** Even a dormant cluster is checked every minute. */
 const UNCHECKED_AFTER_MS = 3 * MINUTE;
@@ -38,7 +40,7 @@ export function ClusterPage({ name }: { name: string }) {
       </div>
       {isGone ? (
         <p class="notice">
-          There is no such cluster. <a href="#/">See those there are.</a>
+          There is no such cluster. <a href="#/">See those there are.</a> <EndedLink name={name} />
         </p>
       ) : (
         <ReadFailure {...polled} />
@@ -78,6 +80,7 @@ function Details({ current, onAnswer }: { current: Versioned; onAnswer(after: Ve
         </div>
         <History cluster={cluster} onShowLog={showLog} />
       </div>
+      <Jobs name={cluster.name} />
       <Logs name={cluster.name} known={machineIds(cluster)} choice={log} onChoose={setLog} />
     </>
   );
@@ -105,7 +108,7 @@ function Summary({ cluster }: { cluster: ClusterView }) {
   const spend = status.cost
     ? `today (UTC) ${describeSpend(status, "today")}, in all ${describeSpend(status, "total")}`
     : "no price is known";
-  const arrangements = arrangementsOf(cluster, Date.now());
+  const facts = [...hardwareFacts(cluster), ...arrangementsOf(cluster, Date.now())];
   const figures = [
     ["Demand", ifSeen(status, count(status.demand.machines, "machine")), "what the work asks for"],
     [
@@ -144,9 +147,9 @@ function Summary({ cluster }: { cluster: ClusterView }) {
           </div>
         ))}
       </dl>
-      {arrangements.length > 0 && (
+      {facts.length > 0 && (
         <dl class="card facts">
-          {arrangements.map(({ label, text, tone = "" }) => (
+          {facts.map(({ label, text, tone = "" }) => (
             <div key={text}>
               <dt class={`toned ${tone}`}>{label}</dt>
               <dd>{text}</dd>

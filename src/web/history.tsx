@@ -15,11 +15,13 @@ const LARGEST_PAGE = 1000;
 
 type ShowLog = { onShowLog(id: string): void };
 
-export function History({ cluster, onShowLog }: { cluster: ClusterView } & ShowLog) {
-  const { name, version, policy } = cluster;
+type Shown = Pick<ClusterView, "name" | "id" | "policy"> & { version?: number };
+
+export function History({ cluster, onShowLog }: { cluster: Shown } & ShowLog) {
+  const { name, id, version, policy } = cluster;
   const [shown, setShown] = useState(FIRST_SHOWN);
   // One more than is shown tells whether there are older ones.
-  const read = () => take(api.events(name, Math.min(shown + 1, LARGEST_PAGE)), shown + 1);
+  const read = () => take(api.events(name, Math.min(shown + 1, LARGEST_PAGE), id), shown + 1);
   const { value: events = [], error } = usePolling(read, [shown, version]);
   return (
     <Card title="History" aside={error ? <span class="muted">not up to date</span> : <TimeZone />}>

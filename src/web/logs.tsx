@@ -19,8 +19,8 @@ export interface LogChoice {
   takesFocus: boolean;
 }
 
-function tailReader(name: string, machine: string) {
-  const read = logReader(api, name, machine, { tail: MOST_LINES });
+function tailReader(name: string, machine: string, id?: string) {
+  const read = logReader(api, name, machine, { id, tail: MOST_LINES });
   let lines: LogLineView[] = [];
   return async () => {
     const fresh: LogLineView[] = [];
@@ -35,12 +35,14 @@ function tailReader(name: string, machine: string) {
 
 export function Logs(props: {
   name: string;
+  /** Of a cluster that has ended. */
+  id?: string;
   known: string[];
   /** Absent while the card is closed. */
   choice?: LogChoice;
   onChoose(choice?: LogChoice): void;
 }) {
-  const { name, known, choice, onChoose } = props;
+  const { name, id, known, choice, onChoose } = props;
   const controls = (
     <>
       {choice && <TimeZone />}
@@ -69,14 +71,14 @@ export function Logs(props: {
   );
   return (
     <Card title="Logs" aside={controls}>
-      {choice && <Tail key={choice.machine} name={name} choice={choice} />}
+      {choice && <Tail key={choice.machine} name={name} id={id} choice={choice} />}
     </Card>
   );
 }
 
-function Tail({ name, choice }: { name: string; choice: LogChoice }) {
+function Tail({ name, id, choice }: { name: string; id?: string; choice: LogChoice }) {
   const { machine } = choice;
-  const read = useMemo(() => tailReader(name, machine), [name, machine]);
+  const read = useMemo(() => tailReader(name, machine, id), [name, machine, id]);
   const { value, error, readAt, refresh } = usePolling(read, [read]);
   const box = useRef<HTMLPreElement>(null);
   const follows = useRef(true);

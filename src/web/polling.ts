@@ -18,7 +18,11 @@ export interface Polled<Value> extends PollState<Value> {
 }
 
 /** Reads again and again while the tab is in view, since each read of a deployment is billed. */
-export function usePolling<Value>(read: () => Promise<Value>, inputs: unknown[] = []): Polled<Value> {
+export function usePolling<Value>(
+  read: () => Promise<Value>,
+  inputs: unknown[] = [],
+  periodMs = PERIOD_MS,
+): Polled<Value> {
   const [state, setState] = useState<PollState<Value>>({});
   const [round, setRound] = useState(0);
   const fresh = (value: Value) => ({ value, readAt: new Date().toISOString() });
@@ -37,7 +41,7 @@ export function usePolling<Value>(read: () => Promise<Value>, inputs: unknown[] 
       );
       clearTimeout(timer);
       isReading = false;
-      timer = setTimeout(pollIfInView, PERIOD_MS);
+      timer = setTimeout(pollIfInView, periodMs);
     };
     const pollIfInView = () => stop.signal.aborted || document.hidden || isReading || poll();
     document.addEventListener("visibilitychange", pollIfInView, { signal: stop.signal });

@@ -448,3 +448,34 @@ test("the token leaves the address, lasts through a reload, and is needed", asyn
   await shows(page.getByRole("alert"), /needs the link/);
   expect(await form.count()).toBe(0);
 });
+
+test("a cluster that has ended is listed, and keeps its history", async () => {
+  const { service, page, remove, shows, card } = await open({ worker: { env: { NOTE: MARKUP } } });
+  const { id } = (await service.api.get("a")).body;
+  await remove();
+  await page.getByRole("link", { name: "See the one that has ended." }).click();
+  await shows(card("History"), /delete-requested[\s\S]*created/);
+  expect(await page.locator("#injected").count()).toBe(0);
+  await page.getByRole("link", { name: "dask-autoscaler" }).click();
+  const newest = card("Ended in the last 30 days").getByRole("link").first();
+  expect(await newest.getAttribute("href")).toBe(`#/ended/a/${id}`);
+});
+
+test("a job's receipt opens with its estimates, outlasts its cluster, and counts in the totals", async () => {
+  const { address } = await realScheduler();
+  const policy = { scheduler: { address }, worker: { threads: 2 }, machine: { tags: { team: "<b>ml</b>" } } };
+  const { page, remove, shows, card, choose } = await open(policy);
+  await daskSession(address).py(`import time; client.submit(time.sleep, 2, key="fit<i>x</i>").result()`);
+  await card("Jobs").getByText("fit<i>x</i>").first().click();
+  // A local boot can fit between two polls, and then has no share.
+  await shows(card("Jobs"), /% running[\s\S]*\$0\.\d+.*% busy[\s\S]*fit<i>x<\/i> \(1 task, 2 s\)/);
+  await shows(card("Jobs").getByRole("rowheader"), /^priority cost,priority speed,maximum 16 machines$/);
+
+  await remove();
+  await page.getByRole("link", { name: "See the one that has ended." }).click();
+  await shows(card("Jobs").getByRole("listitem"), /fit<i>x<\/i>: \d+ s, \d+ machine-seconds, \$/);
+  await page.getByRole("link", { name: "Usage" }).click();
+  await choose("7 days");
+  await shows(page.getByRole("row", { name: "team=<b>ml</b>" }), /\t1\t\d+\t\$0\.\d+$/);
+  expect(await page.locator("main i, main b").count()).toBe(0);
+});

@@ -84,7 +84,8 @@ export function sharedPage() {
       expect(faults).toEqual([]);
     });
     await page.goto(service.link);
-    const enter = () => page.getByRole("link", { name: "a", exact: true }).click();
+    const enter = () =>
+      page.getByRole("link", { name: "a", exact: true }).and(page.locator("[href^='#/clusters']")).click();
     if (!onList) await enter();
 
     const shows = (locator, pattern) =>
