@@ -1,6 +1,6 @@
 """A job that brings its own cluster, scheduler included, and leaves nothing behind.
 
-Start `dask-autoscaler local` first, or set DASK_AUTOSCALER_URL to a deployment. To run your own packages
+Start `dask-autoscaler local` first, or make a deployment with `npm run setup`. To run your own packages
 and code on the machines, add `sync=True`.
 """
 

@@ -18,8 +18,10 @@ from .errors import (
     TunnelError,
     VersionMismatchError,
 )
+from .scripts import Script, submit
 from .status import ClusterStatus
 from .version import __version__
+from .workloads import clear_learned, learned
 
 __all__ = [
     "Adaptive",
@@ -34,11 +36,15 @@ __all__ = [
     "NoWorkersError",
     "PolicyConflictError",
     "PolicyWarning",
+    "Script",
     "ServiceUnreachableError",
     "SettingsError",
     "SyncError",
     "TunnelError",
     "VersionMismatchError",
     "__version__",
+    "clear_learned",
+    "learned",
     "list_clusters",
+    "submit",
 ]

@@ -14,10 +14,12 @@ FIELDS = {
     "scheduler": "scheduler.address",
     "tls": "scheduler.tls",
     "scheduler_instance_type": "scheduler.instanceType",
+    "scheduler_worker": "scheduler.worker",
     "scheduler_idle_timeout": "scheduler.idleTimeout",
     "processes": "worker.processes",
     "threads": "worker.threads",
     "memory": "worker.memory",
+    "gpus": "worker.gpus",
     "image": "worker.image",
     "command": "worker.command",
     "env": "worker.env",
@@ -54,6 +56,7 @@ FIELDS = {
     "pools": "pools",
     "budget": "budget",
     "ttl": "ttl",
+    "workload": "workload",
 }
 ALIASES = {"n_workers": "size", "iam_instance_profile": "instance_profile"}
 LISTS = ("instance_types", "subnets", "security_groups", "pip", "conda")
@@ -64,6 +67,10 @@ ELSEWHERE = {
     "threads_per_worker": "threads",
     "nthreads": "threads",
     "memory_limit": "memory",
+    "worker_cpu": "threads",
+    "worker_memory": "memory",
+    "worker_gpu": "gpus",
+    "ngpus": "gpus",
     "instance_type": "instance_types",
     "worker_instance_type": "instance_types",
     "spot": "market",

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+from dask.typing import NoDefault, no_default
 from distributed.deploy import Adaptive as DaskAdaptive
 from distributed.security import Security
 from distributed.utils import NoOpAwaitable
@@ -19,7 +20,7 @@ from .custom import PickledAdaptive
 from .errors import SyncError, warn
 from .manager.scale_down import release_workers
 from .manager.view import View
-from .policy import adapt_arguments
+from .policy import adapt_arguments, unnamed
 from .policy.opening import Opening
 from .policy.pools import DEFAULT_POOL, in_pool, patch_of, pools_of, require_pool, section_of
 from .policy.sizes import SizeComparer, sizes_in
@@ -45,7 +46,8 @@ class Cluster(View):
     Parameters
     ----------
     name
-        The name under which every process finds this cluster.
+        The name under which every process finds this cluster. Without one, this makes a cluster of its
+        own, which is deleted on close, and has a `ttl` of 24 hours unless you give another.
     scheduler
         A running scheduler's address, or an object that has one, such as a `LocalCluster`. Without it, the
         service launches a scheduler.
@@ -59,11 +61,13 @@ class Cluster(View):
     replace
         Change the policy where it differs.
     shutdown_on_close
-        Delete the cluster when this object closes, or the interpreter exits.
+        Delete the cluster when this object closes, or the interpreter exits. By default, only if it has
+        no name.
     wait
         Wake a launched scheduler and wait for it now. Otherwise the first client does.
     url
         The service. By default `DASK_AUTOSCALER_URL`, or `autoscaler.url` in Dask's configuration.
+        With neither, it is local mode if that runs, or else the deployment in your AWS region.
     security
         This process's certificates for a `tls://` scheduler. By default those of `dask-autoscaler certs`,
         or else Dask's configuration.
@@ -74,20 +78,21 @@ class Cluster(View):
     quiet
         Print no progress.
     **fields
-        Fields of the policy: `processes`, `threads`, `memory`, `image`, `pip`, `env`, `instance_types`,
-        `market`, `minimum`, `maximum`, `n_workers`, `ttl`, `pools` and the rest of `arguments.FIELDS`.
+        Fields of the policy: `processes`, `threads`, `memory`, `gpus`, `image`, `pip`, `instance_types`,
+        `market`, `minimum`, `maximum`, `n_workers`, `ttl`, `workload`, `pools` and the rest of
+        `arguments.FIELDS`.
     """
 
     def __init__(
         self,
-        name: str,
+        name: str | NoDefault = no_default,
         scheduler: Any = None,
         *,
         policy: Mapping[str, Any] | None = None,
         sync: bool | str | PathLike[str] | None = None,
         sync_ignore: Iterable[str] | None = None,
         replace: bool = False,
-        shutdown_on_close: bool = False,
+        shutdown_on_close: bool | None = None,
         wait: bool = True,
         url: str | None = None,
         security: Security | Mapping[str, Any] | None = None,
@@ -99,6 +104,14 @@ class Cluster(View):
         _existing: bool = False,
         **fields: Any,
     ) -> None:
+        # None is refused as a name, since it is more likely a script's unset variable.
+        if name is no_default and isinstance(policy, Mapping) and "name" in policy:
+            name = str(policy["name"])
+        if shutdown_on_close is None:
+            shutdown_on_close = name is no_default
+        if name is no_default:
+            name, self._is_unnamed = unnamed.new_name(), True
+            policy = unnamed.with_ttl(policy, name)
         api = ClusterApi(Transport(url), name)
         self._sync = SyncRequest(sync, sync_ignore, self._log)
         opening = Opening(

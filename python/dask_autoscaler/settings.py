@@ -15,11 +15,17 @@ import dask.config
 from .errors import SettingsError
 from .quantities import seconds
 
+LOCAL_PORT = 8790
+LOCAL_URL = f"http://127.0.0.1:{LOCAL_PORT}"
+
 DEFAULTS: dict[str, Any] = {
-    "url": "http://127.0.0.1:8790",
+    "url": None,
+    "stage": None,
     "auth": None,
     "data-dir": "~/.dask-autoscaler",
     "policy": {},
+    "name-prefix": None,
+    "unnamed-ttl": "24h",
     "check-versions": None,
     "image-registry": "https://ghcr.io",
     "request-timeout": "30s",
@@ -58,7 +64,8 @@ def data_dir() -> Path:
 
 def service_url(given: str | None) -> str:
     # An empty argument is a script's unset variable, and must not quietly mean another service.
-    url = str(shared_setting("url") if given is None else given).strip()
+    chosen = shared_setting("url") if given is None else given
+    url = str(LOCAL_URL if chosen is None else chosen).strip()
     url = re.sub(r"(/v1(/clusters)?)?/*$", "", url)
     # Parsers disagree on the host of a URL with these in it, and the host decides who gets the token.
     if not any(mark in "@\\?#" or mark.isspace() for mark in url):
@@ -68,7 +75,7 @@ def service_url(given: str | None) -> str:
                 return url
     raise SettingsError(
         f"url: cannot use {url!r}; set url= or DASK_AUTOSCALER_URL to the service's http:// or https:// "
-        f"address, with no user or query, such as {DEFAULTS['url']}"
+        f"address, with no user or query, such as {LOCAL_URL}"
     )
 
 

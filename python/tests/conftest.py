@@ -27,6 +27,8 @@ def nothing_of_the_developers(tmp_path_factory):
         for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
             patch.setenv(variable, os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        # With no URL, the package looks for a deployment.
+        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         # No test may reach a real AWS CLI.
         aws = tmp_path_factory.mktemp("bin") / "aws"
         stand_in = shlex.join([sys.executable, str(ROOT / "python/tests/stand_in_aws.py")])

@@ -17,10 +17,12 @@ from dask_autoscaler import list_clusters
 ROOT = Path(__file__).parents[2]
 #: Only a failing test waits this long.
 PATIENCE = 120
+#: For where large libraries are imported for the first time, on a busy host.
+LONG_PATIENCE = 480
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.2)
@@ -28,12 +30,12 @@ def until(condition):
 
 
 @contextmanager
-def local_mode(data_dir, *options):
-    """The built CLI's local mode, with workers under this Python. Gives its URL."""
+def local_mode(data_dir, *options, python=sys.executable):
+    """The built CLI's local mode, with workers under that Python. Gives its URL."""
     log = data_dir / "service.log"
     command = ["node", ROOT / "dist/cli/main.js", "local", "--port", "0", "--data-dir", data_dir, *options]
     with log.open("w") as output:
-        environment = {**os.environ, "DASK_AUTOSCALER_PYTHON": sys.executable}
+        environment = {**os.environ, "DASK_AUTOSCALER_PYTHON": python}
         service = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
 
     def listening():
@@ -96,16 +98,16 @@ def bare_scheduler(**options):
     return LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options)
 
 
-def start_python(*arguments, path=ROOT / "python", **options):
+def start_python(*arguments, path=ROOT / "python", python=sys.executable, **options):
     environment = {**os.environ, "PYTHONPATH": str(path)}
     return subprocess.Popen(
-        [sys.executable, *arguments], env=environment, stdout=subprocess.PIPE, text=True, **options
+        [python, *arguments], env=environment, stdout=subprocess.PIPE, text=True, **options
     )
 
 
-def output_of(process):
+def output_of(process, patience=PATIENCE):
     try:
-        output, _ = process.communicate(timeout=PATIENCE)
+        output, _ = process.communicate(timeout=patience)
     finally:
         process.kill()
     assert process.returncode == 0

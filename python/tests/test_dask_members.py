@@ -64,6 +64,12 @@ def test_bounds_are_in_workers_and_times_in_seconds(on_paper):
         spec["options"]["nthreads"] = 1
 
 
+def test_gpus_are_a_resource_of_the_workers(on_paper):
+    with pytest.warns(PolicyWarning, match="reserves no GPU"):
+        cluster = on_paper(gpus=1, resources={"TPU": 2}, maximum=1)
+    assert cluster.new_spec["options"]["resources"] == {"GPU": 1, "TPU": 2}
+
+
 def test_setting_a_member_changes_the_policy_until_the_scaling_ends(on_paper):
     cluster = on_paper(maximum=4)
     adaptive = cluster.adapt()

@@ -1,6 +1,7 @@
 """Clusters whose scheduler the service launches, and that end with their object."""
 
 import asyncio
+import re
 import signal
 import subprocess
 import threading
@@ -27,9 +28,24 @@ def test_the_example_leaves_nothing_behind(shared_service, service):
     program = start_python(ROOT / "examples/nightly.py", stderr=subprocess.STDOUT)
     output = output_of(program)
     assert 'Cluster "nightly": waiting for the scheduler' in output
-    assert output.endswith("The sum is 499500.\n")
+    result, receipt = output.splitlines()[-2:]
+    assert result == "The sum is 499500."
+    assert receipt.startswith('Cluster "nightly": deleted; 1 job took')
     assert not exists("nightly")
     until(lambda: machine_processes(shared_service[1]) <= earlier)
+
+
+@pytest.mark.long
+def test_a_cluster_that_deletes_itself_prints_a_receipt_and_keeps_its_own(name, capsys):
+    with Cluster(name, maximum=1, shutdown_on_close=True) as cluster:
+        assert cluster.get_client().submit(sum, [1, 2]).result() == 3
+    line = capsys.readouterr().err.splitlines()[-1]
+    assert re.fullmatch(f'Cluster "{name}": deleted; 1 job took .* and \\d+ machine-seconds.*', line)
+
+    with Cluster(name, maximum=1, wait=False, quiet=True, shutdown_on_close=True) as later:
+        [receipt] = cluster.usage("1h")
+        assert (receipt["prefixes"][0]["name"], len(receipt["estimates"]), later.usage()) == ("sum", 3, [])
+    assert capsys.readouterr().err == ""
 
 
 KILLED = """

@@ -22,6 +22,7 @@ def test_the_keywords_of_a_whole_cluster_become_the_policy(name, closing):
             conda=["xarray"],
             ttl=timedelta(hours=6),
             scheduler_instance_type="m7i.xlarge",
+            scheduler_worker=True,
             scheduler_idle_timeout="30m",
             drain_timeout=60,
             schedule=[window],
@@ -30,7 +31,7 @@ def test_the_keywords_of_a_whole_cluster_become_the_policy(name, closing):
         )
     )
     assert cluster.policy == {
-        "scheduler": {"instanceType": "m7i.xlarge", "idleTimeout": "30m"},
+        "scheduler": {"instanceType": "m7i.xlarge", "worker": True, "idleTimeout": "30m"},
         "worker": {"pip": ["zarr"], "conda": ["xarray"]},
         "scaling": {"mode": "paused", "drainTimeout": "1m", "schedule": [{**window, "duration": "10h"}]},
         "pools": {"gpu": {"worker": GPU, "scaling": {"mode": "fixed", "size": 2}}},

@@ -29,6 +29,8 @@ from ..scheduler.route import Route
 from ..service.api import ClusterApi, Document, with_warnings
 from ..sync.request import environment_in
 from ..threads import stoppable
+from .losses import LossWatch
+from .receipt import receipt_line
 from .shutdown import Shutdown, wait_until_gone
 from .waiting import StallWatch
 
@@ -41,6 +43,9 @@ if TYPE_CHECKING:
 class Manager(DaskCluster):
     _lifecycle = Status.closed
     _is_synced = False
+    _is_unnamed = False
+    _wakes_on_open = True
+    _losses: LossWatch | None = None
 
     def __init__(
         self,
@@ -85,7 +90,7 @@ class Manager(DaskCluster):
             raise TypeError(f"shutdown_on_close: cannot use {is_wanted!r}; give True or False")
         if self._shutdown:
             self._shutdown.cancel()
-        self._shutdown = Shutdown(self._api, self._opening) if is_wanted else None
+        self._shutdown = Shutdown(self._api, self._opening, self._log_receipt) if is_wanted else None
         if self._shutdown:
             self._shutdown.has_opened = self._lifecycle is Status.running
 
@@ -94,6 +99,10 @@ class Manager(DaskCluster):
         self._cluster_manager_logs.append((datetime.now(), log))
         if not self.quiet:
             print(f'Cluster "{self.name}": {log}', file=sys.stderr, flush=True)
+
+    def _log_receipt(self) -> None:
+        if line := receipt_line(self._api, self._opening.id):
+            self._log(line)
 
     def _start_once(self) -> asyncio.Task[None]:
         if self._starting is None:
@@ -111,7 +120,7 @@ class Manager(DaskCluster):
             cluster = with_warnings(await stoppable(lambda _: self._opening.carry_out(self._api)))
             if caveats := self._opening.caveats(cluster, self.shutdown_on_close):
                 warn(f'cluster "{self.name}" exists already: {"; ".join(caveats)}')
-            await self._connection.open(cluster)
+            await self._connection.open(cluster, self._wakes_on_open)
             if is_launched(cluster) and self._waits:
                 # Without this, a paused cluster could not be opened to be resumed.
                 if obstacle := obstacle_to_scheduler(cluster):
@@ -131,10 +140,13 @@ class Manager(DaskCluster):
         if self._shutdown:
             self._shutdown.has_opened = True
         # Dask's users often give a size on the next line, so only a task that waits gets a warning.
-        if obstacle := obstacle_to_workers(cluster):
+        # Prefect and JupyterLab, which give no name, always do.
+        if not self._is_unnamed and (obstacle := obstacle_to_workers(cluster)):
             self._log(f"no worker will start, since it {obstacle}")
         watch = StallWatch(self._api, self._connection, self._clients)
         self._connection.repeat("stall", watch.check, after=0)
+        self._losses = LossWatch(self._api, self._connection, self._clients, cluster, self._log)
+        self._connection.repeat("losses", self._losses.check, after=0)
         self._lifecycle = Status.running
 
     def _send_code(self, environment: Environment, earlier: Document | None) -> None:
@@ -179,6 +191,8 @@ class Manager(DaskCluster):
         if self.asynchronous:
             return self._close(wait_seconds)
         try:
+            if losses := self._take_losses():
+                losses.finish(sys.exc_info()[1])
             for client in self._dependent_clients():
                 client.close()
             if self._lifecycle is not Status.closed:
@@ -195,12 +209,18 @@ class Manager(DaskCluster):
 
     async def _close(self, wait_seconds: float | None = None) -> None:
         try:
+            if losses := self._take_losses():
+                await asyncio.to_thread(losses.finish, sys.exc_info()[1])
             for client in self._dependent_clients():
                 await client.close()
         finally:
             await self._disconnect()
             shutdown = self._shutdown if self._shutdown and self._shutdown.has_opened else None
             await self._release(partial(shutdown.carry_out, wait_seconds) if shutdown else None)
+
+    def _take_losses(self) -> LossWatch | None:
+        losses, self._losses = self._losses, None
+        return losses
 
     def _dependent_clients(self) -> list[Client]:
         """A client outlives this object, unless its scheduler or its tunnel does not."""

@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import ApiError, AutoscalerError, ClusterNotFoundError
@@ -37,8 +38,8 @@ def wait_until_gone(api: ClusterApi, limit: float, stop: threading.Event) -> Non
 class Shutdown:
     """What `shutdown_on_close` asks of an object: to delete the cluster that it opened, and no other."""
 
-    def __init__(self, api: ClusterApi, opening: Opening) -> None:
-        self._api, self._opening = api, opening
+    def __init__(self, api: ClusterApi, opening: Opening, on_gone: Callable[[], None]) -> None:
+        self._api, self._opening, self._on_gone = api, opening, on_gone
         self._close_timeout = configured_seconds("close-timeout")
         self._process = os.getpid()
         #: Until then, a cluster that was there before has not been used, and is left as it was.
@@ -55,6 +56,8 @@ class Shutdown:
         if is_going and timeout != 0:
             try:
                 wait_until_gone(self._api, self._close_timeout if timeout is None else timeout, stop)
+                if self.has_opened and not stop.is_set():
+                    self._on_gone()
             except (TimeoutError, AutoscalerError) as error:
                 logger.warning("%s", error)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ from distributed.utils import Log, Logs
 
 from ..errors import AutoscalerError, callers_context
 from ..policy.pools import DEFAULT_POOL, bounds_of, pools_of, section_of, serving_machines, workers_of
-from ..quantities import seconds, whole
+from ..quantities import Duration, seconds, whole
 from ..service.api import Document
 from ..status import ClusterStatus
 from ..threads import run_on_new_loop
+from ..tools.joblib import adapt_joblib_to
 from . import notebook
 from .lifecycle import Manager
 from .logs import gather_logs
@@ -63,6 +65,24 @@ class View(Manager):
         """Who changed what, and each launch and termination with its reason, newest first."""
         most = None if limit is None else whole("limit", limit)
         return self._off_loop(lambda: self._api.events(most))
+
+    def usage(self, since: Duration | None = None, *, limit: int | None = 20, estimates: bool = True) -> Any:
+        """A receipt for each job that has ended, newest first, even after the cluster's delete.
+
+        `since` is how far to look back, such as "7d". `estimates` tells what other settings would have taken.
+        """
+        most = None if limit is None else whole("limit", limit)
+        back = None if since is None else f"{seconds('since', since):f}s"
+        query = {"id": self._opening.id, "since": back, "estimates": "true" if estimates else "false"}
+        return self._off_loop(lambda: self._api.jobs(most, **query))
+
+    def learned(self) -> Any:
+        """The boot times and task durations that the clusters of this one's workload have measured."""
+        return self._off_loop(lambda: self._api.workload("GET").body)
+
+    def clear_learned(self) -> Any:
+        """Forgets them, for every cluster of the workload."""
+        return self._off_loop(lambda: self._api.workload("DELETE").body)
 
     def get_logs(
         self, cluster: bool = True, scheduler: bool = True, workers: bool | Iterable[str] = True
@@ -175,15 +195,29 @@ class View(Manager):
         limit = seconds("timeout", timeout) if timeout else None
         await require_workers(self._api, self._reach, n_workers, limit)
 
-    def _widget(self) -> None:
-        """Dask's widget redraws twice a second, and each drawing would be a billed call."""
+    def _widget(self) -> Any:
+        """Dask shows this in a notebook, or the snapshot where there is none."""
+        if self._lifecycle is not Status.running or not find_spec("ipywidgets"):
+            return None
+        if "cluster-repr" not in self.periodic_callbacks:
+            from .widget import FIRST_GAP_SECONDS, LiveView
+
+            # Closing stops each of these.
+            view = self.periodic_callbacks["cluster-repr"] = LiveView(self)
+            assert self.loop
+            self.loop.add_callback(self._connection.repeat, "view", view.redraw, FIRST_GAP_SECONDS)
+        return self.periodic_callbacks["cluster-repr"].widget
 
     def _repr_html_(self, cluster_status: Any = None) -> str:
+        return self._snapshot()[1]
+
+    def _snapshot(self) -> tuple[Document | None, str]:
+        """The cluster, if the service gives it, and its view."""
         try:
             cluster = self._api.read().body
         except AutoscalerError as error:
-            return notebook.render(name=self.name, problem=str(error))
-        return notebook.render(
+            return None, notebook.render(name=self.name, problem=str(error))
+        return cluster, notebook.render(
             name=self.name,
             cluster=cluster,
             scheduler_address=self.scheduler_address,
@@ -197,7 +231,8 @@ def _spec_of(cluster: Document, pool: str) -> Mapping[str, Any]:
         # The pool has been removed, and its machines are about to drain.
         return MappingProxyType({"cls": Nanny})
     shape, worker = bounds_of(cluster, pool), section_of(cluster["policy"], "worker", pool)
-    resources = {"resources": worker["resources"]} if "resources" in worker else {}
+    amounts = {**({"GPU": worker["gpus"]} if "gpus" in worker else {}), **worker.get("resources", {})}
+    resources = {"resources": amounts} if amounts else {}
     options = {"nthreads": shape["threads"], "memory_limit": shape["memoryBytes"], **resources}
     group = {"group": [f"-{index}" for index in range(shape["processes"])]} if shape["processes"] > 1 else {}
     return MappingProxyType({"cls": Nanny, "options": MappingProxyType(options), **group})
@@ -212,6 +247,7 @@ def _extend_client(client: Client) -> None:
             require_same_versions(cluster._api, link, cluster._is_synced)
         cluster._clients.add(client)
         make_scatter_ask_for_worker(client, cluster._api)
+        adapt_joblib_to(client, cluster._api)
 
 
 # Dask calls each of these with every new client: it is how a plain `Client(cluster)` reaches us.

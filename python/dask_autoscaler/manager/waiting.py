@@ -57,8 +57,12 @@ class StallWatch:
         link = self._connection.link
         if not (link and link.answers) or link.info["workers"]:
             return False
-        clients = [client for client in list(self._clients) if client.status == "running"]
-        return any(state.status == "pending" for client in clients for state in list(client.futures.values()))
+        return has_pending_tasks(self._clients)
+
+
+def has_pending_tasks(clients: Iterable[Client]) -> bool:
+    running = [client for client in list(clients) if client.status == "running"]
+    return any(state.status == "pending" for client in running for state in list(client.futures.values()))
 
 
 async def require_workers(

@@ -72,6 +72,11 @@ class Opening:
         self._reply = self._open(api)
         return self._reply
 
+    @property
+    def id(self) -> str | None:
+        """Of the cluster that was opened, which a later one of its name does not share."""
+        return self._reply.body.get("id") if self._reply else None
+
     def outcome(self, api: ClusterApi, only_if_new: bool) -> Reply | None:
         """The cluster that this opened. A call that failed may have made one all the same."""
         if self._reply:

@@ -48,13 +48,14 @@ class Connection:
         self._has_logged_tunnel_error = False
         self._is_open = True
 
-    async def open(self, cluster: Document) -> None:
+    async def open(self, cluster: Document, wakes: bool) -> None:
         """Does not wait for a scheduler."""
         self.security = self._given_security or stored_security(cluster) or self.security
         self._launched = cluster if is_launched(cluster) else None
         if address := self.route.static_address(cluster):
             await self._link_to(address)
-            await self._keep_awake()
+            if wakes:
+                await self._keep_awake()
         else:
             self.repeat("repair", self._repair_tunnel, after=TUNNEL_CHECK_SECONDS)
         self.repeat("wake", self._keep_awake, after=self._wake_seconds)

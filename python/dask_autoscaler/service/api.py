@@ -17,8 +17,8 @@ LARGEST_PAGE = 1000
 PRECONDITION_FAILED = 412
 
 
-def _pages(transport: Transport, path: str, key: str, page_size: int) -> Iterator[Document]:
-    query: Document = {"limit": page_size}
+def _pages(transport: Transport, path: str, key: str, page_size: int, **values: Any) -> Iterator[Document]:
+    query: Document = {"limit": page_size, **{name: value for name, value in values.items() if value}}
     while True:
         page = transport.call("GET", path, query=query).body
         yield from page[key]
@@ -29,6 +29,17 @@ def _pages(transport: Transport, path: str, key: str, page_size: int) -> Iterato
 
 def all_clusters(transport: Transport, page_size: int = 100) -> list[Document]:
     return list(_pages(transport, "/v1/clusters", "clusters", page_size))
+
+
+def _is_one_segment(name: object) -> bool:
+    """The service judges names. These few would not reach it as one segment of the path."""
+    return isinstance(name, str) and bool(name.strip(".")) and "/" not in name
+
+
+def call_workload(transport: Transport, method: str, workload: str) -> Reply:
+    if not _is_one_segment(workload):
+        raise ValueError(f'workload: cannot use {workload!r}; give a name such as "nightly"')
+    return transport.call(method, f"/v1/workloads/{quote(workload, safe='')}")
 
 
 def with_warnings(reply: Reply) -> Document:
@@ -48,8 +59,7 @@ class ClusterApi:
     """The routes of one cluster."""
 
     def __init__(self, transport: Transport, name: str) -> None:
-        # The service judges names. These few would not reach it as one segment of the path.
-        if not isinstance(name, str) or not name.strip(".") or "/" in name:
+        if not _is_one_segment(name):
             raise ValueError(
                 f'name: cannot use {name!r}; give a name such as "research", and an address as scheduler='
             )
@@ -77,6 +87,13 @@ class ClusterApi:
     def wake(self) -> Reply:
         return self._call("POST", "/wake")
 
+    def workload(self, method: str) -> Reply:
+        try:
+            cluster = self.read()
+        except ClusterNotFoundError:
+            cluster = self._call("GET", "/ended")
+        return call_workload(self.transport, method, cluster.body["policy"].get("workload", self.name))
+
     def links(self, digest: str, length: int | None = None) -> Document:
         """For a part of an environment: `download` where it is stored, or else `upload`, given its length."""
         body = {"hash": digest, **({"bytes": length} if length else {})}
@@ -87,19 +104,37 @@ class ClusterApi:
         headers = {"If-Match": etag} if etag else None
         self._call("DELETE", query={"force": "true"} if force else None, headers=headers)
 
-    def events(self, limit: int | None) -> list[Document]:
+    def events(self, limit: int | None, id: str | None = None) -> list[Document]:
         self.changes.catch_up()
         page_size = min(limit or LARGEST_PAGE, LARGEST_PAGE)
-        return list(islice(_pages(self.transport, f"{self._path}/events", "events", page_size), limit))
+        return list(islice(_pages(self.transport, f"{self._path}/events", "events", page_size, id=id), limit))
 
-    def logs(self, machine: str | None) -> Iterator[Document]:
-        query: Document = {"limit": LARGEST_PAGE, **({"machine": machine} if machine else {})}
+    def jobs(self, limit: int | None, **values: Any) -> list[Document]:
+        self.changes.catch_up()
+        page_size = min(limit or LARGEST_PAGE, LARGEST_PAGE)
+        return list(islice(_pages(self.transport, f"{self._path}/usage", "jobs", page_size, **values), limit))
+
+    def usage_page(self, query: Document) -> Document:
+        page: Document = self._call("GET", "/usage", query=query).body
+        return page
+
+    def submit(self, submission: Document, dry_run: bool = False) -> Reply:
+        return self._call("POST", "/script", body=submission, query={"dryRun": "true"} if dry_run else None)
+
+    def script(self, id: str | None) -> Document:
+        script: Document = self._call("GET", "/script", query={"id": id} if id else None).body
+        return script
+
+    def logs(self, machine: str | None, place: Document | None = None) -> Iterator[Document]:
+        """`place` may give a cluster's `id`. It is moved on, so that a later call gives newer lines."""
+        query = {} if place is None else place
+        query |= {"limit": LARGEST_PAGE, **({"machine": machine} if machine else {})}
         while True:
             page = self._call("GET", "/logs", query=query).body
             yield from page["lines"]
+            query["after"] = page["next"]
             if not page["more"]:
                 return
-            query["after"] = page["next"]
 
     def close(self) -> None:
         """Waits for the changes under way. A later call still works."""
@@ -111,7 +146,7 @@ class ClusterApi:
         try:
             return self.transport.call(method, self._path + route, **options)
         except ClusterNotFoundError as error:
-            if "path" in error.problems:
+            if {"path", "id"} & error.problems.keys():
                 raise
             raise ClusterNotFoundError(
                 f'there is no cluster "{self.name}" at {self.transport.url}; list_clusters() shows those '

@@ -95,12 +95,16 @@ def gateway_region(url: str) -> str | None:
     return gateway[1] if gateway else None
 
 
-def _region_for(url: str, session: Session) -> str:
+def configured_region(session: Session) -> str | None:
     # botocore alone among the SDKs does not read AWS_REGION.
-    region = gateway_region(url) or os.environ.get("AWS_REGION") or session.get_config_variable("region")
+    return os.environ.get("AWS_REGION") or session.get_config_variable("region") or None
+
+
+def _region_for(url: str, session: Session) -> str:
+    region = gateway_region(url) or configured_region(session)
     if not region:
         raise SettingsError(f"cannot tell the AWS region of {url}; set AWS_REGION")
-    return str(region)
+    return region
 
 
 def auth_for(url: str) -> Auth:

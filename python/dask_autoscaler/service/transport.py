@@ -17,11 +17,18 @@ from urllib.parse import quote, urlencode
 import urllib3
 from botocore.awsrequest import AWSRequest
 
-from ..errors import ApiError, ClusterNotFoundError, InvalidPolicyError, ServiceUnreachableError
+from ..errors import (
+    ApiError,
+    ClusterNotFoundError,
+    InvalidPolicyError,
+    ServiceUnreachableError,
+    SettingsError,
+)
 from ..quantities import plain
-from ..settings import configured_seconds, is_loopback, service_url
+from ..settings import LOCAL_PORT, configured_seconds, is_loopback
 from ..version import __version__
 from .auth import auth_for
+from .discovery import discover
 from .http import HttpClient
 
 #: Every route can be repeated safely: a size is a level, never a step.
@@ -35,8 +42,8 @@ class Reply(NamedTuple):
 
 
 class Transport:
-    def __init__(self, url: str | None) -> None:
-        self.url = service_url(url)
+    def __init__(self, url: str | None, local_port: int = LOCAL_PORT) -> None:
+        self.url, self._missed = discover(url, local_port)
         self._auth = auth_for(self.url)
         self._http = self.client_for(self.url)
 
@@ -58,7 +65,12 @@ class Transport:
         headers = {"User-Agent": user_agent(), **(headers or {})}
         if data:
             headers["Content-Type"] = "application/json"
-        response = self._send_with_retries(method, url, data, headers)
+        try:
+            response = self._send_with_retries(method, url, data, headers)
+        except (ServiceUnreachableError, SettingsError) as error:
+            if self._missed:
+                error.args = (f"{error}; {self._missed}",)
+            raise
         if _refuses_caller(response):
             # Keys in a file carry no expiry: a refusal is the only sign that they were replaced.
             self._auth.forget()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import sys
 import warnings
+from pathlib import Path
 
 from ..cluster import Cluster
 from ..errors import AutoscalerError
@@ -25,7 +26,11 @@ def main() -> None:
     warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
     request = json.loads(sys.stdin.readline())
     api = ClusterApi(Transport(request["url"]), request["planned"]["name"])
-    sync = SyncRequest(request["sync"], request["ignored"], tell)
+    script = Path(request["script"]) if "script" in request else None
+    if script:
+        # As under `python SCRIPT`, the working folder is not on the import path.
+        del sys.path[0]
+    sync = SyncRequest(request["sync"], request["ignored"], tell, script)
     environment = sync.store(api, request["planned"], request.get("inForce"))
     print(json.dumps(environment.field), flush=True)
     if sys.stdin.readline():

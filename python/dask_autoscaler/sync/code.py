@@ -57,17 +57,23 @@ METADATA = ("METADATA", "PKG-INFO", "entry_points.txt", "top_level.txt")
 class Code:
     """The files for the root of the machines' import path, by their names there."""
 
-    def __init__(self, own: Iterable[Installed], projects: Iterable[Path], ignored: Collection[str]) -> None:
+    def __init__(
+        self,
+        own: Iterable[Installed],
+        projects: Iterable[Path],
+        ignored: Collection[str],
+        script: Path | None = None,
+    ) -> None:
         self.files: dict[str, Path] = {}
         self._ignored = _spec_of(pattern.replace("\\", "/") for pattern in ignored)
         self._gitignores = cache(_gitignores_of)
         self._tops: set[str] = set()
         # A script's own functions are sent with each task, and editing it should change no environment.
-        self._script = Path(getattr(sys.modules["__main__"], "__file__", None) or "").absolute()
+        self._script = script or Path(getattr(sys.modules["__main__"], "__file__", None) or "").absolute()
         # Ours goes along whatever git says, since tasks can refer to its classes.
         ours = Path(__file__).parents[1]
         self._add_installed(ours.parent, [path for path in ours.rglob("*") if path.is_file()])
-        for folder in _own_folders():
+        for folder in dict.fromkeys([*([script.parent] if script else []), *_own_folders()]):
             self._add_folder(folder)
         for each in own:
             self._add_distribution(each)

@@ -39,7 +39,12 @@ LOGIN_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "NETRC"
 
 class Environment:
     def __init__(
-        self, file: Path | None, ignored: list[str], platforms: list[str], log: Callable[[str], None]
+        self,
+        file: Path | None,
+        ignored: list[str],
+        platforms: list[str],
+        log: Callable[[str], None],
+        script: Path | None = None,
     ) -> None:
         if unknown := set(platforms) - set(PLATFORMS):
             raise SyncError(f"sync: machines of {unknown.pop()} cannot be synced; leave sync out")
@@ -47,7 +52,7 @@ class Environment:
         scan = Scan(ignored)
         own = [each for each in scan.own if not file or each.is_editable or each.name == OURS]
         # First, since it is the quickest to refuse.
-        code = Code(own, [], scan.patterns_in(ignored))
+        code = Code(own, [], scan.patterns_in(ignored), script)
         self._platforms = platforms
         excluded = [*filter(_could_be_package, ignored), OURS, *(each.name for each in own)]
         compiled = [name for name, each in scan.distributions.items() if each.is_compiled]
@@ -74,7 +79,7 @@ class Environment:
             if file:
                 projects = [file.parent] if file.name in ("pyproject.toml", "uv.lock") else []
                 if folders := [*projects, *locks[0].folders]:
-                    code = Code(own, folders, scan.patterns_in(ignored))
+                    code = Code(own, folders, scan.patterns_in(ignored), script)
             else:
                 _keep(cached, self._packages)
         here = (platform.system(), platform.machine())

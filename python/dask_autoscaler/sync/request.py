@@ -23,8 +23,18 @@ def environment_in(policy: Document) -> Document | None:
     return found
 
 
+def _check_syntax(script: Path) -> None:
+    """The machines get this same Python, so the fault need not cost a boot."""
+    try:
+        compile(script.read_bytes(), script, "exec")
+    except (SyntaxError, ValueError) as error:
+        raise SyncError(f"script: Python cannot read {script}: {error}") from None
+
+
 class SyncRequest:
-    def __init__(self, sync: Any, ignored: Any, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, sync: Any, ignored: Any, log: Callable[[str], None], script: Path | None = None
+    ) -> None:
         if not (sync is None or isinstance(sync, (bool, str, os.PathLike))):
             raise TypeError(f'sync: cannot use {sync!r}; give True, or a file such as "requirements.txt"')
         #: None leaves it to the operator.
@@ -36,7 +46,7 @@ class SyncRequest:
         self.ignored: list[str] = list(ignored) if isinstance(ignored, Iterable) else [ignored]
         if not all(isinstance(each, str) and each for each in self.ignored):
             raise TypeError(f"sync_ignore: cannot use {ignored!r}; list packages' names and files' patterns")
-        self._log = log
+        self._log, self._script = log, script
 
     def applies_to(self, policy: Document, cluster: Document) -> bool:
         worker = section_of(policy, "worker")
@@ -51,10 +61,12 @@ class SyncRequest:
             raise SyncError(f"sync: the service at {api.transport.url} is too old for it; upgrade that")
         if sys.version_info < (3, 10):
             raise SyncError("sync: needs Python 3.10 or later; upgrade, or give image=")
+        if self._script:
+            _check_syntax(self._script)
         try:
             from .environment import Environment
 
-            environment = Environment(self._file, self.ignored, planned["platforms"], self._log)
+            environment = Environment(self._file, self.ignored, planned["platforms"], self._log, self._script)
         except ModuleNotFoundError as error:
             raise SyncError(f"sync: {error}; install dask-autoscaler with its dependencies") from None
         environment.store(api, section_of(planned["policy"], "worker").get("env", {}), in_force)

@@ -1,0 +1,1 @@
+"""What other libraries need of us, beyond the interface of a cluster manager."""
