@@ -9,10 +9,12 @@ params:
     subnets: !ImportValue dask-autoscaler-network-Subnets
     securityGroups: !ImportValue dask-autoscaler-network-ClusterSecurityGroup
     functionSecurityGroups: !ImportValue dask-autoscaler-network-FunctionSecurityGroup
+    dualStack: "false"
     # Machines
     image: ghcr.io/dask/dask:latest
     instanceTypes: m7i.xlarge
     secretPrefix: dask-autoscaler/
+    workerBucket: ""
     workerPolicies: ""
     launchPolicies: ""
     passableRoles: ""
@@ -20,6 +22,9 @@ params:
     autoscaling: "true"
     defaultWorkers: ""
     syncByDefault: ""
+    defaultSchedulerWorker: ""
+    defaultSchedulerIdleTimeout: ""
+    defaultSchedulerInstanceType: ""
     maxWorkers: ""
     maxClusterMemory: ""
     minWorkerMemory: ""
@@ -43,6 +48,8 @@ params:
     requestsPerSecond: 50
     requestBurst: 100
     keptTable: ""
+    # `npm run setup` sets this one, and `npm run deploy` keeps it.
+    savedSettings: ""
 
 custom:
   # Roles are global, so their names hold the region.
@@ -93,6 +100,7 @@ functions:
       # Split at commas, once any spaces are out.
       subnetIds: !Split [",", !Join ["", !Split [" ", "${param:subnets}"]]]
       securityGroupIds: !Split [",", !Join ["", !Split [" ", "${param:functionSecurityGroups}"]]]
+      ipv6AllowedForDualStack: ${strToBool(${param:dualStack})}
 
   sweep:
     description: Ends stray machines, and mends schedules and stalled deletes
@@ -140,6 +148,7 @@ resources:
     Parameters:
       DeploymentName: { Default: "${self:custom.name}" }
       SecretPrefix: { Default: "${param:secretPrefix}" }
+      WorkerBucket: { Default: "${param:workerBucket}" }
       WorkerPolicies: { Default: "${param:workerPolicies}" }
       LaunchPolicies: { Default: "${param:launchPolicies}" }
       PassableRoles: { Default: "${param:passableRoles}" }

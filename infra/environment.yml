@@ -1,6 +1,6 @@
 # Every function's environment. src/aws/settings.ts reads it.
 DASK_AUTOSCALER_DEPLOYMENT: !Sub ${AWS::AccountId}/${DeploymentName}
-DASK_AUTOSCALER_REGION: !Ref AWS::Region
+DASK_AUTOSCALER_REGION: ${self:provider.region}
 DASK_AUTOSCALER_TABLE: !If [MakesTable, !Ref Table, !Ref KeptTable]
 DASK_AUTOSCALER_BUCKET: !Ref EnvironmentBucket
 DASK_AUTOSCALER_SCHEDULE_GROUP: !Ref ScheduleGroup
@@ -12,12 +12,16 @@ DASK_AUTOSCALER_LOG_GROUP: !Ref MachineLogGroup
 DASK_AUTOSCALER_SUBNETS: ${param:subnets}
 DASK_AUTOSCALER_SECURITY_GROUPS: ${param:securityGroups}
 DASK_AUTOSCALER_FUNCTION_SECURITY_GROUPS: ${param:functionSecurityGroups}
+DASK_AUTOSCALER_DUAL_STACK: ${param:dualStack}
 DASK_AUTOSCALER_IMAGE: ${param:image}
 DASK_AUTOSCALER_INSTANCE_TYPES: ${param:instanceTypes}
 DASK_AUTOSCALER_SECRET_PREFIX: ${param:secretPrefix}
 DASK_AUTOSCALER_AUTOSCALING: ${param:autoscaling}
 DASK_AUTOSCALER_DEFAULT_WORKERS: ${param:defaultWorkers}
 DASK_AUTOSCALER_SYNC_BY_DEFAULT: ${param:syncByDefault}
+DASK_AUTOSCALER_DEFAULT_SCHEDULER_WORKER: ${param:defaultSchedulerWorker}
+DASK_AUTOSCALER_DEFAULT_SCHEDULER_IDLE_TIMEOUT: ${param:defaultSchedulerIdleTimeout}
+DASK_AUTOSCALER_DEFAULT_SCHEDULER_INSTANCE_TYPE: ${param:defaultSchedulerInstanceType}
 DASK_AUTOSCALER_MAX_WORKERS: ${param:maxWorkers}
 DASK_AUTOSCALER_MAX_CLUSTER_MEMORY: ${param:maxClusterMemory}
 DASK_AUTOSCALER_MIN_WORKER_MEMORY: ${param:minWorkerMemory}

@@ -118,7 +118,7 @@ Resources:
                   - dynamodb:BatchWriteItem
                 Resource: *table
               - Effect: Allow
-                Action: scheduler:DeleteSchedule
+                Action: [scheduler:DeleteSchedule, scheduler:GetSchedule]
                 Resource: *schedules
               # Lambda needs these to attach the function to the VPC. The function's code is denied them.
               - Effect: Allow

@@ -21,6 +21,11 @@ Parameters:
     Type: String
     Description: The start of the name of every secret that policies may refer to.
     Default: dask-autoscaler/
+  WorkerBucket:
+    Type: String
+    Description: The name of an S3 bucket that workers may read and write.
+    Default: ""
+    AllowedPattern: ([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?
   WorkerPolicies:
     Type: CommaDelimitedList
     Description: ARNs of managed policies for the workers, such as one for S3.
@@ -37,6 +42,7 @@ Parameters:
 Conditions:
   IsOwnAccount: !Equals [!Ref DeploymentAccount, ""]
   HasExternalId: !Not [!Equals [!Ref ExternalId, ""]]
+  HasWorkerBucket: !Not [!Equals [!Ref WorkerBucket, ""]]
   HasWorkerPolicies: !Not [!Equals [!Join ["", !Ref WorkerPolicies], ""]]
   HasLaunchPolicies: !Not [!Equals [!Join ["", !Ref LaunchPolicies], ""]]
   HasPassableRoles: !Not [!Equals [!Join ["", !Ref PassableRoles], ""]]
@@ -72,6 +78,24 @@ Resources:
                 Effect: Allow
                 Action: s3:GetObject
                 Resource: !Sub arn:${AWS::Partition}:s3:::*/dask-autoscaler-environments/*
+              - !If
+                - HasWorkerBucket
+                - Sid: UseTheBucket
+                  Effect: Allow
+                  Action:
+                    - s3:AbortMultipartUpload
+                    - s3:DeleteObject
+                    - s3:GetBucketLocation
+                    - s3:GetObject
+                    - s3:GetObjectVersion
+                    - s3:ListBucket
+                    - s3:ListBucketMultipartUploads
+                    - s3:ListMultipartUploadParts
+                    - s3:PutObject
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:s3:::${WorkerBucket}
+                    - !Sub arn:${AWS::Partition}:s3:::${WorkerBucket}/*
+                - !Ref AWS::NoValue
               # No policy variable holds an instance's bare id, so this cannot be narrowed to one stream.
               - Sid: WriteLogs
                 Effect: Allow
@@ -128,6 +152,7 @@ Resources:
                 Action:
                   - ec2:DescribeImages
                   - ec2:DescribeInstances
+                  - ec2:DescribeInstanceTypeOfferings
                   - ec2:DescribeInstanceTypes
                   - ec2:DescribeLaunchTemplates
                   - ec2:DescribeLaunchTemplateVersions

@@ -17,14 +17,41 @@ module.exports = class DaskAutoscalerPlugin {
       "after:aws:package:finalize:mergeCustomProviderResources"() {
         const { Resources, Parameters } = serverless.service.provider.compiledCloudFormationTemplate;
         admitAccounts(Resources, Parameters.AllowedRoles.Default);
+        // Setup can switch to NAT. osls leaves a false out, and Lambda may then keep the true.
+        if (Parameters.SavedSettings.Default)
+          Resources.ReconcileLambdaFunction.Properties.VpcConfig.Ipv6AllowedForDualStack ??= false;
         Resources.Guard.DependsOn = Object.keys(Resources).filter(
           (id) => id !== "Guard" && !Resources[id].Condition,
         );
-        for (const resource of Object.values(Resources)) dropImpliedDependencies(resource);
+        for (const resource of Object.values(Resources)) {
+          dropImpliedDependencies(resource);
+          dropUnsetVariables(resource);
+        }
       },
+      "before:aws:deploy:deploy:createStack": () => refuseToLoseSavedSettings(serverless),
     };
   }
 };
+
+/** Without them, a deployment with no NAT gateway would be cut off. Every deploy may read its own stack. */
+async function refuseToLoseSavedSettings(serverless) {
+  const provider = serverless.getProvider("aws");
+  const { Parameters } = serverless.service.provider.compiledCloudFormationTemplate;
+  // Only osls is known to lend a plugin its credentials in this way.
+  if (Parameters.SavedSettings.Default || !provider.getAwsSdkV3Config) return;
+  const { CloudFormationClient, DescribeStacksCommand } = require("@aws-sdk/client-cloudformation");
+  const client = new CloudFormationClient(await provider.getAwsSdkV3Config());
+  // osls makes the same call next, and deals with a failure.
+  const { Stacks = [] } = await client
+    .send(new DescribeStacksCommand({ StackName: provider.naming.getStackName() }))
+    .catch(() => ({}));
+  const saved = Stacks[0]?.Outputs?.find(({ OutputKey }) => OutputKey === "SavedSettings");
+  if (saved) {
+    throw new serverless.classes.Error(
+      `This deploy would lose the settings that setup saved in ${saved.OutputValue}. Use "npm run deploy", with the right to ssm:GetParameter on that, or "npm run setup".`,
+    );
+  }
+}
 
 /** Lets the accounts of the allowed roles forward spot notices and read environments. CloudFormation cannot map a list. */
 function admitAccounts({ NoticeBus: bus, EnvironmentBucketPolicy: bucket }, allowedRoles) {
@@ -53,6 +80,14 @@ function dropImpliedDependencies(resource) {
   const properties = JSON.stringify(resource.Properties ?? {});
   const isImplied = (id) => new RegExp(`"(Ref":|Fn::GetAtt":\\[)"${id}"`).test(properties);
   if (resource.DependsOn) resource.DependsOn = [resource.DependsOn].flat().filter((id) => !isImplied(id));
+}
+
+/** Their names alone would take a quarter of Lambda's 4 KB. */
+function dropUnsetVariables({ Properties }) {
+  const environment = Properties?.Environment;
+  if (!environment) return;
+  const set = Object.entries(environment.Variables).filter(([, value]) => value !== "");
+  environment.Variables = Object.fromEntries(set);
 }
 
 /** A misspelt limit would otherwise be no limit. */

@@ -2,6 +2,11 @@ AWSTemplateFormatVersion: "2010-09-09"
 Description: A network for dask-autoscaler, and a Dask scheduler in it. Name the stack dask-autoscaler-network.
 
 Parameters:
+  Network:
+    Type: String
+    Description: The way out. "nat" is billed by the hour. "dual-stack" is free while idle, and needs the service's dualStack parameter.
+    Default: nat
+    AllowedValues: [nat, dual-stack]
   Range:
     Type: String
     Description: The VPC's addresses, as a /16.
@@ -25,7 +30,16 @@ Parameters:
     Description: Looked up at each update of this stack, which replaces the scheduler if it has changed.
     Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
 
+Rules:
+  NoPortOpenToTheInternet:
+    RuleCondition: !Equals [!Ref Network, dual-stack]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ClientRange, 0.0.0.0/0]]
+        AssertDescription: Machines have public addresses in a dual-stack network, so ClientRange must not be 0.0.0.0/0.
+
 Conditions:
+  HasNat: !Equals [!Ref Network, nat]
+  IsDualStack: !Equals [!Ref Network, dual-stack]
   HasScheduler: !Not [!Equals [!Ref SchedulerInstanceType, none]]
   HasClientRange: !Not [!Equals [!Ref ClientRange, ""]]
 
@@ -43,29 +57,39 @@ Resources:
   GatewayAttachment:
     Type: AWS::EC2::VPCGatewayAttachment
     Properties: { VpcId: !Ref Vpc, InternetGatewayId: !Ref InternetGateway }
+  EgressOnlyGateway:
+    Type: AWS::EC2::EgressOnlyInternetGateway
+    Condition: IsDualStack
+    Properties: { VpcId: !Ref Vpc }
   PublicSubnet:
     Type: AWS::EC2::Subnet
+    Condition: HasNat
     Properties:
       VpcId: !Ref Vpc
       AvailabilityZone: !Select [0, !GetAZs ""]
       CidrBlock: !Select [0, !Cidr [!Ref Range, 3, 14]]
   PublicRoutes:
     Type: AWS::EC2::RouteTable
+    Condition: HasNat
     Properties: { VpcId: !Ref Vpc }
   PublicSubnetRoutes:
     Type: AWS::EC2::SubnetRouteTableAssociation
+    Condition: HasNat
     Properties: { SubnetId: !Ref PublicSubnet, RouteTableId: !Ref PublicRoutes }
   InternetRoute:
     Type: AWS::EC2::Route
+    Condition: HasNat
     DependsOn: GatewayAttachment
     Properties:
       { RouteTableId: !Ref PublicRoutes, DestinationCidrBlock: 0.0.0.0/0, GatewayId: !Ref InternetGateway }
   NatAddress:
     Type: AWS::EC2::EIP
+    Condition: HasNat
     DependsOn: GatewayAttachment
     Properties: { Domain: vpc }
   Nat:
     Type: AWS::EC2::NatGateway
+    Condition: HasNat
     DependsOn: [InternetRoute, PublicSubnetRoutes]
     Properties: { SubnetId: !Ref PublicSubnet, AllocationId: !GetAtt NatAddress.AllocationId }
 
@@ -75,12 +99,32 @@ Resources:
       VpcId: !Ref Vpc
       AvailabilityZone: !Select [0, !GetAZs ""]
       CidrBlock: !Select [1, !Cidr [!Ref Range, 3, 14]]
+      MapPublicIpOnLaunch: !If [IsDualStack, true, false]
   SubnetB:
     Type: AWS::EC2::Subnet
     Properties:
       VpcId: !Ref Vpc
       AvailabilityZone: !Select [1, !GetAZs ""]
       CidrBlock: !Select [2, !Cidr [!Ref Range, 3, 14]]
+      MapPublicIpOnLaunch: !If [IsDualStack, true, false]
+  # Both networks have the IPv6 blocks, which are free, so that Network can change while the service imports the
+  # subnets: EC2 does not take back a block that the function has addresses in, and CloudFormation replaces a
+  # subnet that loses an Ipv6CidrBlock property.
+  VpcIpv6:
+    Type: AWS::EC2::VPCCidrBlock
+    Properties: { VpcId: !Ref Vpc, AmazonProvidedIpv6CidrBlock: true }
+  SubnetAIpv6:
+    Type: AWS::EC2::SubnetCidrBlock
+    DependsOn: VpcIpv6
+    Properties:
+      SubnetId: !Ref SubnetA
+      Ipv6CidrBlock: !Select [0, !Cidr [!Select [0, !GetAtt Vpc.Ipv6CidrBlocks], 2, 64]]
+  SubnetBIpv6:
+    Type: AWS::EC2::SubnetCidrBlock
+    DependsOn: VpcIpv6
+    Properties:
+      SubnetId: !Ref SubnetB
+      Ipv6CidrBlock: !Select [1, !Cidr [!Select [0, !GetAtt Vpc.Ipv6CidrBlocks], 2, 64]]
   PrivateRoutes:
     Type: AWS::EC2::RouteTable
     Properties: { VpcId: !Ref Vpc }
@@ -90,11 +134,25 @@ Resources:
   SubnetBRoutes:
     Type: AWS::EC2::SubnetRouteTableAssociation
     Properties: { SubnetId: !Ref SubnetB, RouteTableId: !Ref PrivateRoutes }
+  # One resource in both networks: CloudFormation creates before it deletes, and a table has one route to a range.
   NatRoute:
     Type: AWS::EC2::Route
-    Properties: { RouteTableId: !Ref PrivateRoutes, DestinationCidrBlock: 0.0.0.0/0, NatGatewayId: !Ref Nat }
+    DependsOn: GatewayAttachment
+    Properties:
+      RouteTableId: !Ref PrivateRoutes
+      DestinationCidrBlock: 0.0.0.0/0
+      NatGatewayId: !If [HasNat, !Ref Nat, !Ref AWS::NoValue]
+      GatewayId: !If [HasNat, !Ref AWS::NoValue, !Ref InternetGateway]
+  Ipv6Route:
+    Type: AWS::EC2::Route
+    Condition: IsDualStack
+    DependsOn: VpcIpv6
+    Properties:
+      RouteTableId: !Ref PrivateRoutes
+      DestinationIpv6CidrBlock: "::/0"
+      EgressOnlyInternetGatewayId: !Ref EgressOnlyGateway
 
-  # Free, and they keep the workers' data and the runs' reads off the NAT gateway's meter.
+  # Free. They keep the workers' data off a NAT gateway's meter, and are the function's IPv4 way to DynamoDB.
   S3Endpoint:
     Type: AWS::EC2::VPCEndpoint
     Properties:
@@ -115,6 +173,10 @@ Resources:
       GroupDescription: The reconcile function, which calls AWS and schedulers
       SecurityGroupEgress:
         - { IpProtocol: tcp, FromPort: 443, ToPort: 443, CidrIp: 0.0.0.0/0 }
+        - !If
+          - IsDualStack
+          - { IpProtocol: tcp, FromPort: 443, ToPort: 443, CidrIpv6: "::/0" }
+          - !Ref AWS::NoValue
         - { IpProtocol: tcp, FromPort: 8786, ToPort: 8786, CidrIp: !Ref Range }
   ClusterSecurityGroup:
     Type: AWS::EC2::SecurityGroup

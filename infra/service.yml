@@ -2,9 +2,13 @@ Parameters:
   KeptTable:
     Type: String
     Default: ${param:keptTable}
+  SavedSettings:
+    Type: String
+    Default: ${param:savedSettings}
 
 Conditions:
   MakesTable: !Equals [!Ref KeptTable, ""]
+  HasSavedSettings: !Not [!Equals [!Ref SavedSettings, ""]]
 
 Resources:
   # It has no fixed name, so one that an earlier stack left behind is never in the way.
@@ -63,6 +67,11 @@ Resources:
           - Effect: Allow
             Action: execute-api:Invoke
             Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/v1/*
+          # Clients with no URL read it from this stack's outputs.
+          - &findTheApi
+            Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
 
   ChangeClustersPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -74,6 +83,7 @@ Resources:
           - Effect: Allow
             Action: execute-api:Invoke
             Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/*
+          - *findTheApi
 
 extensions:
   HttpApiStage:
@@ -84,7 +94,7 @@ extensions:
 
 Outputs:
   DaskAutoscalerUrl:
-    Description: What clients take as DASK_AUTOSCALER_URL.
+    Description: What clients look up, or take as DASK_AUTOSCALER_URL.
     Value: !GetAtt HttpApi.ApiEndpoint
   ReadClustersPolicyArn:
     Value: !Ref ReadClustersPolicy
@@ -96,6 +106,10 @@ Outputs:
   DeploymentName:
     Description: For the templates in infra/ that are deployed by themselves.
     Value: !Ref DeploymentName
+  SavedSettings:
+    Condition: HasSavedSettings
+    Description: The SSM parameter in which setup keeps this deployment's settings.
+    Value: !Ref SavedSettings
   NoticeBusArn:
     Description: For infra/machine-region.yml in another account or region.
     Value: !GetAtt NoticeBus.Arn

@@ -1,6 +1,17 @@
-import { osls, packageService } from "./osls.ts";
+import { inSetupRegion, networkParams } from "./like-setup.ts";
+import { deployPackage, packageService } from "./osls.ts";
+import { runScript } from "./run-script.ts";
+import { asParams, savedSettingsOf } from "./saved-settings.ts";
 
-const args = process.argv.slice(2);
-packageService(args);
-// --verbose prints the stack's outputs, the API's URL among them.
-osls("deploy", "--package", ".serverless", "--verbose", ...args);
+await runScript("The deploy", async (typed) => {
+  const { args: given, target } = await inSetupRegion(typed);
+  // Only a deployment that setup made needs the right to read them, and infra/plugin.cjs stops that one.
+  const saved = await savedSettingsOf(target)
+    .read()
+    .catch(() => undefined);
+  if (saved) console.log("Keeping the settings that setup saved.");
+  // Of two --param for one name, the later holds.
+  const args = [...(saved ? asParams(saved, target) : await networkParams(target, given)), ...given];
+  packageService(args);
+  deployPackage(args);
+});

@@ -1,3 +1,4 @@
 import { packageService } from "./osls.ts";
+import { runScript } from "./run-script.ts";
 
-packageService(process.argv.slice(2));
+await runScript("Packaging", packageService);

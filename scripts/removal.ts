@@ -6,16 +6,15 @@ import {
   paginateDescribeNetworkInterfaces,
 } from "@aws-sdk/client-ec2";
 import { LambdaClient, paginateListFunctions } from "@aws-sdk/client-lambda";
-import { allOf, errorName, timeouts, unless } from "../src/aws/clients.ts";
+import { allOf, timeouts, unless } from "../src/aws/clients.ts";
 import { among } from "../src/aws/ec2/describe.ts";
 import { messageOf } from "../src/policy/problems.ts";
 import { MINUTE, SECOND } from "../src/policy/units.ts";
+import type { Target } from "./osls.ts";
+import { unlessRefusal } from "./stacks.ts";
 
-export interface Removal {
-  stack: string;
-  reconcileFunction: string;
-  access: { region: string; profile?: string };
-  /** Runs osls, and does not return if that fails. */
+export interface Removal extends Pick<Target, "stack" | "reconcileFunction" | "access"> {
+  /** Runs osls, and throws if that fails. */
   osls(...args: string[]): void;
   tell(line: string): void;
 }
@@ -27,9 +26,9 @@ const WAIT = { everyMs: 20 * SECOND, mostMs: 45 * MINUTE };
 /** The stack's resources that are in place, as AWS's ids by the template's. Gives nothing where there is no stack. */
 async function resourcesOf({ stack: StackName, access }: Removal) {
   const client = new CloudFormationClient({ ...timeouts(CALL_MS), ...access });
-  const reply = await client.send(new DescribeStackResourcesCommand({ StackName })).catch((error) => {
-    if (errorName(error) !== "ValidationError" || !/does not exist/.test(error.message)) throw error;
-  });
+  const reply = await client
+    .send(new DescribeStackResourcesCommand({ StackName }))
+    .catch(unlessRefusal(/does not exist/));
   const inPlace = reply?.StackResources?.filter(
     ({ ResourceStatus = "" }) => !/^(CREATE_(FAILED|IN_PROGRESS)|DELETE_COMPLETE)$/.test(ResourceStatus),
   );
@@ -43,14 +42,22 @@ async function interfacesOf(client: EC2Client, name: string) {
   return allOf(paginateDescribeNetworkInterfaces({ client }, { Filters }), (page) => page.NetworkInterfaces);
 }
 
-/** Functions with the same subnet and security groups share an interface, which then rightly stays. */
-async function networksInUse({ access, reconcileFunction }: Removal): Promise<string[]> {
+/** The region's functions, but for the one that is being removed. */
+export async function otherFunctions({
+  access,
+  reconcileFunction,
+}: Pick<Target, "access" | "reconcileFunction">) {
   const client = new LambdaClient({ ...timeouts(CALL_MS), ...access });
-  return (await allOf(paginateListFunctions({ client }, {}), (page) => page.Functions))
-    .filter(({ FunctionName }) => FunctionName !== reconcileFunction)
-    .flatMap(({ VpcConfig: { SubnetIds = [], SecurityGroupIds = [] } = {} }) =>
+  const all = await allOf(paginateListFunctions({ client }, {}), (page) => page.Functions);
+  return all.filter(({ FunctionName }) => FunctionName !== reconcileFunction);
+}
+
+/** Functions with the same subnet and security groups share an interface, which then rightly stays. */
+async function networksInUse(removal: Removal): Promise<string[]> {
+  return (await otherFunctions(removal)).flatMap(
+    ({ VpcConfig: { SubnetIds = [], SecurityGroupIds = [] } = {} }) =>
       SubnetIds.map((subnet) => networkKey(subnet, SecurityGroupIds)),
-    );
+  );
 }
 
 const networkKey = (subnet: unknown, groups: unknown[]) => [subnet, ...groups.toSorted()].join();
@@ -104,10 +111,20 @@ export async function removeDeployment(removal: Removal, wait = WAIT): Promise<v
   if (resources) {
     tell("Removing the stack. Lambda's network interfaces can make this take 40 minutes.");
     osls("remove");
-  } else tell(`There is no stack ${removal.stack} in ${removal.access.region}.`);
+  } else
+    tell(
+      `There is no stack ${removal.stack} in ${removal.access.region}. For another, give --stage or --region.`,
+    );
+  const region = `--region ${removal.access.region}`;
   const table = resources?.get("Table");
-  if (table) tell(`The table ${table} is kept. Give it as keptTable, or delete it.`);
+  if (table)
+    tell(
+      `The table ${table} is kept. Give it as keptTable, or run: aws dynamodb delete-table ${region} --table-name ${table}`,
+    );
   const bucket = resources?.get("EnvironmentBucket");
-  if (bucket) tell(`The bucket ${bucket} is kept, and empties itself in 31 days. You may delete it.`);
+  if (bucket)
+    tell(
+      `The bucket ${bucket} is kept, and empties itself in 31 days. To delete it: aws s3 rb ${region} --force s3://${bucket}`,
+    );
   await clearInterfaces(removal, ec2, wait);
 }

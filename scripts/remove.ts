@@ -1,20 +1,11 @@
-import { parseArgs } from "node:util";
-import { messageOf } from "../src/policy/problems.ts";
-import { osls, resolvedService } from "./osls.ts";
+import { inSetupRegion } from "./like-setup.ts";
+import { osls } from "./osls.ts";
 import { removeDeployment } from "./removal.ts";
+import { runScript } from "./run-script.ts";
+import { undoSetup } from "./setup/undo.ts";
 
-const args = process.argv.slice(2);
-const { values } = parseArgs({ args, options: { "aws-profile": { type: "string" } }, strict: false });
-const { custom, provider } = resolvedService(args);
-const serviceAndStage = custom.name.slice(0, -`-${provider.region}`.length);
-
-await removeDeployment({
-  stack: provider.stackName ?? serviceAndStage,
-  reconcileFunction: `${serviceAndStage}-reconcile`,
-  access: { region: provider.region, profile: values["aws-profile"]?.toString() ?? provider.profile },
-  osls: (...command) => osls(...command, ...args),
-  tell: console.log,
-}).catch((error) => {
-  console.error(`The removal failed: ${messageOf(error)}`);
-  process.exitCode = 1;
+await runScript("The removal", async (typed) => {
+  const { args, target } = await inSetupRegion(typed);
+  await removeDeployment({ ...target, osls: (...command) => osls(...command, ...args), tell: console.log });
+  await undoSetup(target);
 });

@@ -1,38 +1,58 @@
 import { execFile } from "node:child_process";
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { checkEnvironmentFits } from "../../scripts/environment-size.ts";
+import { defaultsFor } from "../../scripts/setup/defaults.ts";
+import { paramsIn } from "../../scripts/setup/existing.ts";
+import { NETWORKS } from "../../scripts/setup/network-stack.ts";
 import { choicesSchema, readSettings, variableOf } from "../../src/aws/settings.ts";
 import { packageCopy, packaged, ROOT } from "../support/aws/package.ts";
 import { readTemplate, resolveStack } from "../support/aws/stack.ts";
-import { pythons } from "../support/basics.ts";
+import { pythons, tempFolder } from "../support/basics.ts";
 
 const { folder, template } = await packaged();
 const resources = template.Resources;
+const environment = parse(readFileSync(join(ROOT, "infra/environment.yml"), "utf8"), { logLevel: "error" });
 const ofType = (type) =>
   Object.values(resources)
     .filter(({ Type }) => Type === type)
     .map(({ Properties }) => Properties);
 const service = readFileSync(join(ROOT, "serverless.yml"), "utf8");
+const lint = (...args) =>
+  promisify(execFile)(join(dirname(pythons.tools), "cfn-lint"), args).then(
+    ({ stdout }) => stdout,
+    (error) => `${error.stdout}${error}`,
+  );
 
 test("packaging needs no network, and cfn-lint finds nothing in any template", { tags: "long" }, async () => {
   expect(readFileSync(join(folder, "attempts"), "utf8")).toBe("");
   const own = ["quick-start", "machine-roles", "machine-region", "team-access", "connect-access"].map(
     (name) => join(ROOT, `infra/${name}.yml`),
   );
-  const lint = promisify(execFile)(join(dirname(pythons.tools), "cfn-lint"), [
-    join(folder, "template.json"),
-    ...own,
-  ]);
-  expect(
-    await lint.then(
-      ({ stdout }) => stdout,
-      (error) => `${error.stdout}${error}`,
-    ),
-  ).toBe("");
+  expect(await lint(join(folder, "template.json"), ...own)).toBe("");
+});
+
+test.each(NETWORKS)("cfn-lint finds nothing in setup's %s network", { tags: "long" }, async (network) => {
+  const parameters = [`Network=${network}`, "SchedulerInstanceType=none"];
+  expect(await lint(join(ROOT, "infra/quick-start.yml"), "--parameters", ...parameters)).toBe("");
+});
+
+test("cfn-lint finds nothing in the service with setup's settings", { tags: "long" }, async () => {
+  const settings = { ...defaultsFor({}), dualStack: true, workerBucket: "lab-data", savedSettings: "/saved" };
+  const args = Object.entries(settings).flatMap(([name, value]) => ["--param", `${name}=${value}`]);
+  const file = join(tempFolder(), "template.json");
+  writeFileSync(file, JSON.stringify(await packageCopy(args, (made) => made.template)));
+  expect(await lint(file)).toBe("");
+});
+
+test("setup can read every stage parameter back from a deployed template", () => {
+  const defaults = parse(service, { logLevel: "error" }).params.default;
+  const found = paramsIn(template, Object.keys(defaults));
+  const isUnsetVariable = (name) => defaults[name] === "" && variableOf(name) in environment;
+  expect(Object.keys(defaults).filter((name) => !(name in found || isUnsetVariable(name)))).toEqual([]);
 });
 
 test("the reconcile bundle is under 1.5 MB", async ({ annotate }) => {
@@ -106,11 +126,10 @@ test("spot notices reach their function from this region and from the bus that o
 });
 
 test("every setting is a stage parameter, and every stage parameter is documented", () => {
-  const variables = resources.PolicyLambdaFunction.Properties.Environment.Variables;
-  expect(Object.keys(variables)).toEqual(
+  expect(Object.keys(environment)).toEqual(
     expect.arrayContaining(Object.keys(choicesSchema.shape).map(variableOf)),
   );
-  const docs = ["guides/deploy", "reference/limits"]
+  const docs = ["guides/deploy", "guides/network", "reference/limits"]
     .map((page) => readFileSync(join(ROOT, `docs/${page}.md`), "utf8"))
     .join();
   const names = Object.keys(parse(service, { logLevel: "error" }).params.default);
@@ -119,15 +138,15 @@ test("every setting is a stage parameter, and every stage parameter is documente
 
 const amis = (length) => Array.from({ length }, (_, at) => `ami-${String(at).padStart(17, "0")}`).join();
 
-test("settings have about 2 KB of Lambda's environment, and the longest is named once they pass it", () => {
+test("settings have about 2.7 KB of Lambda's environment, and the longest is named once they pass it", () => {
   const { Variables } = resources.PolicyLambdaFunction.Properties.Environment;
   const check = (length) => () =>
     checkEnvironmentFits(
       { ...Variables, [variableOf("allowedAmis")]: amis(length) },
       template.Parameters.DeploymentName.Default,
     );
-  expect(check(95)).not.toThrow();
-  expect(check(110)).toThrow(/over the 4 KB.*longest are allowedAmis \(2419 bytes\).*Shorten/);
+  expect(check(120)).not.toThrow();
+  expect(check(140)).toThrow(/over the 4 KB.*longest are allowedAmis \(3079 bytes\).*Shorten/);
 });
 
 test("a stage's parameters reach the functions and the roles, and a kept table is used as it is", {
@@ -182,7 +201,7 @@ test("a stage's parameters reach the functions and the roles, and a kept table i
 test.each([
   ["maxWorker=5", "maxWorker: not a stage parameter"],
   ["maxWorkers=lots", 'maxWorkers: "lots" will not do'],
-  [`allowedAmis=${amis(110)}`, "over the 4 KB"],
+  [`allowedAmis=${amis(190)}`, "over the 4 KB"],
 ])("--param %# stops the packaging", { tags: "long" }, async (param, message) => {
   const failure = await packageCopy(["--param", param], () => ({})).catch((error) => error);
   expect(`${failure.stdout}${failure.stderr}`).toContain(message);

@@ -45,8 +45,15 @@ const update = (pk) => ({
   resource: `arn:aws:dynamodb:us-east-1:${ACCOUNT}:table/${TABLE}`,
   context: { "dynamodb:LeadingKeys": [pk] },
 });
+const onWorkload = (action) => ({ ...update("workload#nightly"), action: `dynamodb:${action}` });
 
 test.each([
+  ["a run reads a workload's figures", own("ReconcileRole"), onWorkload("GetItem"), true],
+  ["a run stores them", own("ReconcileRole"), onWorkload("PutItem"), true],
+  ["the API reads them", own("PolicyRole"), onWorkload("GetItem"), true],
+  ["the API clears them", own("PolicyRole"), onWorkload("PutItem"), true],
+  ["a notice changes them", own("InterruptionRole"), onWorkload("UpdateItem"), false],
+  ["a worker reads them", own("WorkerRole"), onWorkload("GetItem"), false],
   ["a worker writes its log", own("WorkerRole"), writeLog(), true],
   ["a worker writes to another group", own("WorkerRole"), writeLog("/aws/lambda/payroll"), false],
   ["a worker reads logs", own("WorkerRole"), onLogs("FilterLogEvents"), false],
@@ -71,6 +78,16 @@ test.each([
   ],
   ["a run puts our tag on an existing instance", run, onInstance("CreateTags", tagged("RequestTag")), false],
   ["a run launches with our tag", run, launch, true],
+  [
+    "a run gives a machine a public address",
+    run,
+    {
+      action: "ec2:RunInstances",
+      resource: `arn:aws:ec2:us-east-1:${ACCOUNT}:network-interface/*`,
+      context: { "ec2:AssociatePublicIpAddress": "true" },
+    },
+    true,
+  ],
   ["a run launches without it", run, onInstance("RunInstances"), false],
   ["a run passes the worker role", run, pass(stack.arnOf("WorkerRole")), true],
   ["a run passes another role", run, pass(launchRole), false],
@@ -102,6 +119,23 @@ test.each([
   expect(await mayRole(roles, caller, request)).toBe(allowed);
 });
 
+const withBucket = resolveStack((await packaged()).template, { parameters: { WorkerBucket: "lab-data" } });
+
+test.each([
+  ["ListBucket", "lab-data", true],
+  ["GetObject", "lab-data/in/a.parquet", true],
+  ["PutObject", "lab-data/out/a.parquet", true],
+  ["AbortMultipartUpload", "lab-data/out/a.parquet", true],
+  ["DeleteObject", "lab-data/out/a.parquet", true],
+  ["DeleteBucket", "lab-data", false],
+  ["PutBucketPolicy", "lab-data", false],
+  ["GetObject", "lab-data-2/a.parquet", false],
+])("a worker that was given a bucket calls %s on %s: %s", async (action, name, allowed) => {
+  const request = { action: `s3:${action}`, resource: `arn:aws:s3:::${name}` };
+  expect(await mayRole(withBucket.roles, own("WorkerRole"), request)).toBe(allowed);
+  expect(await mayRole(roles, own("WorkerRole"), request)).toBe(false);
+});
+
 const team = resolveStack(readTemplate("team-access.yml"), {
   parameters: { HttpApiId: API_ID, NamePrefix: "bio-" },
 });
@@ -115,12 +149,39 @@ test.each([
   ["Change", "bio-", "POST/v1/clusters/bio-1/wake", true],
   ["Change", "bio-", "PUT/v1/clusters/physics", false],
   ["Change", "bio-", "GET/v1/clusters", false],
+  ["Read", "all", "GET/v1/workloads/a", true],
+  ["Read", "all", "DELETE/v1/workloads/a", false],
+  ["Change", "all", "DELETE/v1/workloads/a", true],
+  ["Read", "bio-", "GET/v1/workloads/bio-nightly", true],
+  ["Read", "bio-", "GET/v1/workloads/physics", false],
+  ["Read", "bio-", "DELETE/v1/workloads/bio-nightly", false],
+  ["Change", "bio-", "GET/v1/workloads/bio-nightly", true],
+  ["Change", "bio-", "DELETE/v1/workloads/bio-nightly", true],
+  ["Change", "bio-", "DELETE/v1/workloads/physics", false],
 ])("%s of %s clusters, on %s: %s", async (verb, scope, call, allowed) => {
   const { PolicyDocument } = (scope === "all" ? stack : team).propertiesOf(`${verb}ClustersPolicy`);
   const resource = `arn:aws:execute-api:us-east-1:${ACCOUNT}:${API_ID}/$default/${call}`;
   const user = `arn:aws:iam::${ACCOUNT}:user/ada`;
   expect(await isAllowed([PolicyDocument], user, { action: "execute-api:Invoke", resource })).toBe(allowed);
 });
+
+test.each(["Read", "Change"])(
+  "%s policies may look up the deployment's stack, and no other",
+  async (verb) => {
+    for (const from of [stack, team]) {
+      const may = (name) =>
+        isAllowed(
+          [from.propertiesOf(`${verb}ClustersPolicy`).PolicyDocument],
+          `arn:aws:iam::${ACCOUNT}:user/ada`,
+          {
+            action: "cloudformation:DescribeStacks",
+            resource: `arn:aws:cloudformation:us-east-1:${ACCOUNT}:stack/${name}/1`,
+          },
+        );
+      expect([await may("dask-autoscaler-prod"), await may("payroll")]).toEqual([true, false]);
+    }
+  },
+);
 
 const teamConnect = resolveStack(readTemplate("connect-access.yml"), {
   parameters: { DeploymentName: NAME, NamePrefix: "bio-" },
