@@ -93,12 +93,14 @@ export async function startGuest({ image, folder }: Folders, id: string, tap: Ta
     boot,
     screen: () => screen,
     ended: once(qemu, "close").then(() => void seed.server.close()),
-    /** As EC2 does when it terminates an instance. */
-    pressPowerButton: () =>
-      void connect(4000 + tap.number, "127.0.0.1")
-        .on("error", () => {})
-        .resume()
-        .write("system_powerdown\n"),
+    /** As EC2 does when it terminates an instance. A guest does not hear it early in its boot, so it is repeated. */
+    pressPowerButton() {
+      const monitor = connect(4000 + tap.number, "127.0.0.1").on("error", () => {});
+      const press = () => monitor.write("system_powerdown\n");
+      const again = setInterval(press, 20_000);
+      monitor.on("close", () => clearInterval(again)).resume();
+      press();
+    },
     kill: () => void qemu.kill("SIGKILL"),
   };
 }

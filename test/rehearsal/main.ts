@@ -18,6 +18,7 @@ const NEEDS = {
   mke2fs: "e2fsprogs",
   ip: "iproute2",
   unshare: "util-linux",
+  openssl: "openssl",
 };
 
 function refuse(message: string): never {
@@ -35,8 +36,8 @@ function checkHost(): void {
     refuse(`programs are missing; run: apt-get install ${missing.map(([, from]) => from).join(" ")}`);
 }
 
-/** The longest first, so that no core is idle at the end. 6 to 8 download packages, and run when named. */
-const ORDER = ["1", "5", "2", "4", "3"];
+/** The longest first, so that no core is idle at the end. The others take long, and run when named. */
+const ORDER = ["1", "5", "2", "4", "3", "0"];
 
 /** The showings that the arguments name by number, or else those. */
 function chosenShowings(): string[] {

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { connect, createServer, type NetConnectOpts } from "node:net";
+import { connect, createServer, type NetConnectOpts, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { onTestFinished } from "vitest";
 
@@ -47,12 +47,14 @@ export function cutOff(address: string): () => void {
 export const serveAws = (endpoint: string) =>
   relay(AWS_PORT, { port: Number(new URL(endpoint).port), host: "127.0.0.1" });
 
+export function pipeTo(caller: Socket, target: NetConnectOpts): void {
+  const onward = connect(target);
+  caller.on("error", () => onward.destroy()).pipe(onward);
+  onward.on("error", () => caller.destroy()).pipe(caller);
+}
+
 export async function relay(port: number, target: NetConnectOpts): Promise<void> {
-  const server = createServer((guest) => {
-    const onward = connect(target);
-    guest.on("error", () => onward.destroy()).pipe(onward);
-    onward.on("error", () => guest.destroy()).pipe(guest);
-  });
+  const server = createServer((guest) => pipeTo(guest, target));
   await once(server.listen(port, SERVICES), "listening");
   onTestFinished(() => void server.close());
 }

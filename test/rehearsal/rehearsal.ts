@@ -11,6 +11,7 @@ import { ROOT } from "../support/aws/package.ts";
 import { templateOf } from "../support/aws/played-instances.ts";
 import { tempFolder } from "../support/basics.ts";
 import { realScheduler } from "../support/dask.ts";
+import { functionNetwork } from "./function-network.ts";
 import { INSTANCE_TYPE, startGuest } from "./guest.ts";
 import { addTap, makeNetwork, SCHEDULER, serveAws } from "./network.ts";
 import { IMAGE, serveRegistry } from "./registry.ts";
@@ -54,12 +55,15 @@ function playGuests(ec2, emulators) {
 /** The packaged functions on the emulators, with an EC2 whose instances are guests. */
 export async function rehearsal() {
   makeNetwork();
+  const { host, serve, reached, cutRoute: cutFunctionRoute } = functionNetwork();
   const settings = {
+    dualStack: "true",
     image: IMAGE,
     instanceTypes: INSTANCE_TYPE.name,
     allowedSchedulerRanges: "10.0.0.0/24,172.17.0.0/16",
   };
-  const aws = await deploy(settings, 20 * SECOND);
+  const aws = await deploy(settings, 20 * SECOND, host);
+  await serve(aws.emulators.endpoint);
   const logGroupName = process.env.DASK_AUTOSCALER_LOG_GROUP;
   await new CloudWatchLogsClient({ endpoint: aws.emulators.direct.moto }).send(
     new CreateLogGroupCommand({ logGroupName }),
@@ -108,5 +112,17 @@ export async function rehearsal() {
     await until(() => expect(ec2.running()).toEqual([]));
     await until(() => expect([...guests.values()].filter(({ boot }) => !boot.poweredOff)).toEqual([]));
   }
-  return { aws, api, ec2, guests, registry, asUser, logsOf, untilWorkers, untilAllAreOff };
+  return {
+    aws,
+    api,
+    ec2,
+    guests,
+    registry,
+    asUser,
+    logsOf,
+    untilWorkers,
+    untilAllAreOff,
+    reached,
+    cutFunctionRoute,
+  };
 }
