@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import * as z from "zod";
 import { mergePatch } from "../policy/merge-patch.ts";
 import { parseInput } from "../policy/parse-input.ts";
+import { mapClusters } from "../reconcile/all-clusters.ts";
 import type { Cluster } from "../reconcile/records.ts";
 import { type Check, checkListSchema } from "./checks.ts";
 import { deleteCluster, noSuchCluster, setPolicy, wakeCluster } from "./clusters.ts";
@@ -89,7 +90,7 @@ export const ROUTES: ApiRoute[] = [
     async handle(context, services) {
       const { limit, cursor } = pageRequest(context);
       const { items, next = null } = await services.store.listClusters(limit, cursor);
-      const clusters = await Promise.all(items.map((item) => views.clusterView(services, item)));
+      const clusters = await mapClusters(items, (item) => views.clusterView(services, item));
       return context.json({ clusters, next });
     },
   },

@@ -1,7 +1,7 @@
 import type { Context } from "hono";
 import * as z from "zod";
 import { SECOND } from "../policy/units.ts";
-import { allClusters } from "../reconcile/all-clusters.ts";
+import { allClusters, mapClusters } from "../reconcile/all-clusters.ts";
 import type { Clock } from "../reconcile/ports.ts";
 import { clusterDayOf } from "../reconcile/usage.ts";
 import { summarySchema } from "../scaling/decision.ts";
@@ -96,12 +96,10 @@ export async function usageView(context: Context, { store, clock }: ApiServices)
   const given = sinceIn(context, now);
   const since =
     given === undefined ? `${dayOf(now).slice(0, 8)}01` : dayOf(Math.max(given, now - DAY_RETENTION_MS));
-  const current = await Promise.all(
-    (await allClusters(store)).map(async (cluster) => {
-      const { days = [] } = (await store.readLease(cluster.id))?.memory.usage ?? {};
-      return days.map((day) => clusterDayOf(cluster, day));
-    }),
-  );
+  const current = await mapClusters(await allClusters(store), async (cluster) => {
+    const { days = [] } = (await store.readLease(cluster.id))?.memory.usage ?? {};
+    return days.map((day) => clusterDayOf(cluster, day));
+  });
   const stored: ClusterDay[] = [];
   for (
     let page = await store.listDays(LARGEST_PAGE);

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { allClusters } from "../reconcile/all-clusters.ts";
+import { allClusters, mapClusters } from "../reconcile/all-clusters.ts";
 import { figuresOf, workloadOf } from "../reconcile/workload.ts";
 import type { ApiServices } from "./services.ts";
 
@@ -56,5 +56,5 @@ export async function clearWorkload(services: ApiServices, name: string): Promis
   const clearedAt = clock.now();
   await store.clearWorkload(name, { boots: [], prefixes: [], clearedAt, revision: newId() });
   const users = (await allClusters(store)).filter((each) => workloadOf(each) === name && !each.deleting);
-  await Promise.all(users.map(({ id }) => store.signal(id, { learnedClearedAt: clearedAt })));
+  await mapClusters(users, ({ id }) => store.signal(id, { learnedClearedAt: clearedAt }));
 }

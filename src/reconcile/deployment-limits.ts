@@ -2,7 +2,7 @@ import { planCluster } from "../policy/cluster-plan.ts";
 import type { Limits } from "../policy/limits.ts";
 import { count } from "../policy/units.ts";
 import { machinesInDoubt, sum } from "../scaling/state.ts";
-import { allClusters } from "./all-clusters.ts";
+import { allClusters, mapClusters } from "./all-clusters.ts";
 import type { Cluster } from "./records.ts";
 import type { Services } from "./services.ts";
 
@@ -45,7 +45,7 @@ export async function roomFor(services: Services, cluster: Cluster): Promise<Dep
 /** Machines that others have beyond their reservations count too: those of a paused or draining cluster. */
 export async function machinesOfOthers(services: Services, cluster: Cluster): Promise<number> {
   const others = await otherClusters(services, cluster);
-  const leases = await Promise.all(others.map(({ id }) => services.store.readLease(id)));
+  const leases = await mapClusters(others, ({ id }) => services.store.readLease(id));
   const states = leases.flatMap((lease) => lease?.memory.state ?? []);
   return sum(states, (state) => state.machines.length + machinesInDoubt(state));
 }

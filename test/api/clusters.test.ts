@@ -206,3 +206,17 @@ test("a ttl that ran out long ago is refused, and deletes nothing", async () => 
   expect(refused).toMatchObject({ status: 422, body: { errors: [{ field: "ttl" }] } });
   expect((await api.patch("a", { ttl: "8h" })).status).toBe(200);
 });
+
+test("an answer about many clusters leaves the table's sockets free for other calls", async () => {
+  const { api, services } = await manualService();
+  for (let at = 0; at < 40; at++) await api.put(`c${at}`, policy({}, 9000 + at));
+  const { readLease } = services.store;
+  let [open, most] = [0, 0];
+  services.store.readLease = (id) => {
+    most = Math.max(most, ++open);
+    return readLease(id).finally(() => open--);
+  };
+  expect((await api.call("GET", "/v1/clusters")).body.clusters).toHaveLength(40);
+  expect((await api.call("GET", "/v1/usage")).status).toBe(200);
+  expect(most).toBe(16);
+});
