@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { type Installer, privatePython } from "../src/local/python.ts";
 
@@ -53,11 +54,14 @@ export function environment(name: Name): Promise<string> {
 export const TESTS = process.env.FULL_TESTS ? "full" : process.env.LONG_TESTS ? "long" : "quick";
 export const DASKS = TESTS === "quick" ? (["newest"] as const) : (["newest", "oldest"] as const);
 
-/** The tests start over a thousand processes, and each would pay for these as it starts. */
-export function trimStartUps(): void {
+/** The tests start over a thousand processes, and each would pay for these as it starts or idles. */
+export function trimProcesses(): void {
   const { env } = process;
   env.OPENBLAS_NUM_THREADS = "1";
   env.DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED = "false";
+  env.DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL = "500ms";
+  // osls compiles its schema into the home folder, and each test has a new one.
+  env.SLS_SCHEMA_CACHE_BASE_DIR = fileURLToPath(new URL("../dist", import.meta.url));
   if (env.NODE_EXTRA_CA_CERTS) env.INSTALLERS_CA_CERTS = env.NODE_EXTRA_CA_CERTS;
   delete env.NODE_EXTRA_CA_CERTS;
 }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { DASKS, environment, testEnvironments, trimStartUps } from "./environments.ts";
+import { DASKS, environment, testEnvironments, trimProcesses } from "./environments.ts";
 
 async function testTypeScript(): Promise<boolean> {
   await testEnvironments();
@@ -19,7 +19,7 @@ async function testPython(): Promise<{ passed: boolean; report: string }> {
 }
 
 // The Python tests mostly wait, so they run beside the others, and their report comes last.
-trimStartUps();
+trimProcesses();
 const [passed, python] = await Promise.all([testTypeScript(), testPython()]);
 console.log(python.report);
 process.exitCode = passed && python.passed ? 0 : 1;

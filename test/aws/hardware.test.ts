@@ -9,7 +9,7 @@ import { plannedClusterOf } from "../../src/reconcile/spec.ts";
 import { json, jsonError, product, sharedAccount } from "../reads/account.ts";
 import { deploy } from "../support/aws/deployment.ts";
 import { ec2Error, valuesOf } from "../support/aws/emulators.ts";
-import { silentLog } from "../support/basics.ts";
+import { eventually, silentLog } from "../support/basics.ts";
 import { manualService } from "../support/runs.ts";
 
 const aws = sharedAccount();
@@ -38,17 +38,25 @@ async function account(settings = {}, answer = (_call) => undefined, pricesWithi
       return admit(policy, sessions, aws.notes, aws.settings, context, pricerOf(sessions, {}));
     },
   });
-  const accepted = ({ status, body }) => {
+  /** On a busy host, moto's search of types outlasts a request. The reply then says to repeat it. */
+  const answered = (call) =>
+    eventually(async () => {
+      const reply = await call();
+      expect(reply.status).not.toBe(503);
+      return reply;
+    });
+  const accepted = async (call) => {
+    const { status, body } = await answered(call);
     expect(status, JSON.stringify(body)).toBeLessThan(300);
     return body;
   };
-  const put = async (policy) => accepted(await api.put("a", { ...BASE, ...policy }));
+  const put = (policy) => accepted(() => api.put("a", { ...BASE, ...policy }));
   return {
     put,
-    patch: async (patch) => accepted(await api.patch("a", patch)),
+    patch: (patch) => accepted(() => api.patch("a", patch)),
     hardwareOf: async (worker, machine?) => (await put({ worker, machine })).status.hardware.default,
     async refusalOf(policy) {
-      const { status, body } = await api.put("a", { ...BASE, ...policy });
+      const { status, body } = await answered(() => api.put("a", { ...BASE, ...policy }));
       expect(status).toBe(422);
       return body.errors.map(({ field, message }) => `${field}: ${message}`).join();
     },

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CloudFormationClient, CreateStackCommand } from "@aws-sdk/client-cloudformation";
 import { DescribeParametersCommand, SSMClient } from "@aws-sdk/client-ssm";
@@ -10,7 +10,7 @@ import { paramsIn } from "../../scripts/setup/existing.ts";
 import { parseTemplate, templateText } from "../../scripts/template.ts";
 import { cloudFormationStandIn } from "../support/aws/cloudformation.ts";
 import { startEmulators } from "../support/aws/emulators.ts";
-import { copyProject, offline } from "../support/aws/package.ts";
+import { copyProject, offline, reuseBundles } from "../support/aws/package.ts";
 import { tempFolder } from "../support/basics.ts";
 import { localMode } from "../support/local-mode.ts";
 
@@ -19,9 +19,13 @@ const LONG = { tags: "long", timeout: 900_000 };
 
 /** Runs npm's scripts, each in a fresh clone. */
 function runner(settings) {
-  return (line, { input = "", edit = undefined, env = {} } = {}) => {
-    const cwd = tempFolder();
+  // tsx keeps what it has compiled by its path.
+  const usedFolders = [];
+  return async (line, { input = "", edit = undefined, env = {} } = {}) => {
+    const cwd = usedFolders.pop() ?? tempFolder();
+    rmSync(cwd, { recursive: true });
     copyProject(cwd, edit);
+    await reuseBundles(cwd);
     const [script, ...args] = line.split(" ");
     const options = {
       cwd,
@@ -34,7 +38,7 @@ function runner(settings) {
         options,
         (error, stdout, stderr) => resolve({ code: error?.code ?? 0, stdout, output: stdout + stderr }),
       ).stdin.end(input);
-    });
+    }).finally(() => usedFolders.push(cwd));
   };
 }
 

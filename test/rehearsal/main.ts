@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { environment, trimStartUps } from "../../scripts/environments.ts";
+import { environment, trimProcesses } from "../../scripts/environments.ts";
 import { readIfPresent } from "../../src/shared/files.ts";
 import { packaged, ROOT } from "../support/aws/package.ts";
 import { type Boot, STEPS } from "./guest.ts";
@@ -84,7 +84,7 @@ const image = guestImage(tools);
 // No showing may pick up the real AWS settings of whoever runs it.
 for (const name of Object.keys(process.env))
   if (/^(AWS|DASK_AUTOSCALER)_/.test(name)) delete process.env[name];
-trimStartUps();
+trimProcesses();
 const startedAt = Date.now();
 await packaged();
 

@@ -28,6 +28,12 @@ export function copyProject(copy, edit = (serviceFile) => serviceFile) {
   fs.writeFileSync(join(copy, "serverless.yml"), edit(fs.readFileSync(join(ROOT, "serverless.yml"), "utf8")));
 }
 
+/** Bundling takes seconds, and no setting changes its result. This gives a copy the bundles of `packaged`. */
+export async function reuseBundles(copy) {
+  fs.cpSync(join((await packaged()).folder, "zips"), join(copy, "dist/functions"), { recursive: true });
+  fs.writeFileSync(join(copy, "scripts/build-functions.mjs"), "");
+}
+
 /** Settings under which a Node program's every connection fails, and is noted in a file. */
 export const offline = (attempts) => ({
   NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, "no-network.cjs"))}`,
@@ -39,6 +45,7 @@ export async function packageCopy(args, use, edit = undefined) {
   const copy = fs.mkdtempSync(join(tmpdir(), "dask-autoscaler-package-"));
   try {
     copyProject(copy, edit);
+    if (args.length > 0) await reuseBundles(copy);
     const attempts = join(copy, "attempts");
     fs.writeFileSync(attempts, "");
     const env = {
@@ -76,8 +83,9 @@ export async function packaged() {
       const draft = `${folder}.${process.pid}`;
       const files = { "template.json": JSON.stringify(template, null, 2), attempts };
       for (const name of FUNCTIONS) {
-        const entries = unzipSync(fs.readFileSync(join(copy, "dist/functions", `${name}.zip`)));
-        for (const [path, bytes] of Object.entries(entries)) files[join(name, path)] = bytes;
+        const zip = fs.readFileSync(join(copy, "dist/functions", `${name}.zip`));
+        files[`zips/${name}.zip`] = zip;
+        for (const [path, bytes] of Object.entries(unzipSync(zip))) files[join(name, path)] = bytes;
       }
       for (const [path, content] of Object.entries(files)) {
         fs.mkdirSync(join(draft, path, ".."), { recursive: true });
