@@ -226,9 +226,10 @@ function learnBursts(
   const last = bursts.at(-1);
   if (!last || last.end !== undefined) {
     const arrived = readyTasks > (lastLook?.readyTasks ?? 0);
+    // The last tasks of a burst outlast its end, and are no new one.
     const cameAndWent =
       workedUnseen &&
-      readyTasks === 0 &&
+      readyTasks + (lastLook?.readyTasks ?? 0) === 0 &&
       workers.length > 0 &&
       scheduler.idleSince !== undefined &&
       now - (last?.end ?? 0) > LEARNING.unseenBurstPolls * stepMs;
