@@ -24,9 +24,10 @@ export const SIZING = {
   /** Sizes are tried one by one at first, then in steps of this share. Those of a later launch can be rougher. */
   step: 0.08,
   laterStep: 0.4,
-  /** These two bound a forecast's cost. */
+  /** These three bound a forecast's cost. A stage that overlaps with its parent becomes ready in a few steps. */
   mostPrefixes: 80,
   mostGroups: 40,
+  overlapSteps: 8,
   /** A size that loses this much to a smaller one ends the search: a wave fewer would not make up for it. */
   hopelessLoss: 0.3,
   /** An overdue machine is expected in this share of a boot, not never: a second boot would be no quicker. */
@@ -41,7 +42,7 @@ export const SIZING = {
 };
 
 export const DURATIONS = {
-  /** A task that has never run takes from `leastMs` to `mostMs` ÷ √tasks, or up to `reach` times its age. */
+  /** With nothing measured, a task takes from `leastMs` to `mostMs` ÷ √tasks, or up to `reach` times its age. */
   prior: { leastMs: 150, mostMs: 1500 * SECOND, reach: 5 },
   /** Deviations of the logarithm: among a prefix's tasks, and between an earlier run's mean and this one's. */
   spread: { usual: 0.2, least: 0.1 },

@@ -32,7 +32,16 @@ function judged(...prefixes) {
 
 describe("a forecast", () => {
   const stage = (tasks, taskMs, more = {}) => {
-    return { tasks, taskMs, slowestMs: taskMs, width: tasks, running: [], parents: 0, children: [], ...more };
+    return {
+      tasks,
+      taskMs,
+      slowestMs: taskMs,
+      width: tasks,
+      running: [],
+      parents: [],
+      children: [],
+      ...more,
+    };
   };
   const terms = { bootMs: 40, minimumBillMs: 60 };
   const [present, unlaunched] = [
@@ -42,12 +51,21 @@ describe("a forecast", () => {
 
   test("runs stages side by side, unless one waits for the other", () => {
     expect(forecast([stage(2, 100), stage(2, 70)], [present], terms).timeMs).toBe(100);
-    const chain = [stage(2, 100, { children: [1] }), stage(2, 70, { parents: 1 })];
+    const chain = [stage(2, 100, { children: [1] }), stage(2, 70, { parents: [0] })];
     expect(forecast(chain, [present], terms)).toMatchObject({ timeMs: 170, billMs: 170 });
   });
 
+  test("starts a stage beside its parent's slowest task, where both overlap", () => {
+    const timeOf = (parent, child) => {
+      const first = stage(4, 100, { slowestMs: 300, children: [1], overlaps: parent });
+      return forecast([first, stage(4, 100, { parents: [0], width: 2, overlaps: child })], [present], terms)
+        .timeMs;
+    };
+    expect([timeOf(true, true), timeOf(true, false), timeOf(false, true)]).toEqual([400, 500, 500]);
+  });
+
   test("bills a machine from one boot before the stage that needs it", () => {
-    const stages = [stage(1, 500, { children: [1] }), stage(8, 100, { parents: 1 })];
+    const stages = [stage(1, 500, { children: [1] }), stage(8, 100, { parents: [0] })];
     expect(forecast(stages, [present], terms)).toEqual({ timeMs: 700, billMs: 700, fullAtMs: 500 });
     expect(forecast(stages, [present, unlaunched], terms)).toMatchObject({ timeMs: 600, billMs: 600 + 140 });
   });
@@ -112,6 +130,25 @@ describe("the prior", () => {
     expect(judged(prefix("fit", { ...tasks, timed, agesMs })).machines).toBe(1);
   });
 
+  test("an unseen prefix is guessed longer after slow ones, and shorter after quick ones", () => {
+    const guessAfter = (...durations) => {
+      const tale = storyWith(1, ADAPTIVE);
+      const kinds = durations.map((taskMs, at) => ({
+        name: `p${at}`,
+        taskMs,
+        width: 40,
+        measuredAt: tale.now,
+      }));
+      tale.state = { ...tale.state, experience: { ...tale.state.experience, kinds } };
+      tale.pass(1, withWork(prefix("fit", tasks)));
+      return tale.summary.causes[0];
+    };
+    const [quick, usual, slow] = [guessAfter(200, 300), guessAfter(), guessAfter(90_000, 120_000)];
+    expect(quick.workMs).toBeLessThan(usual.workMs / 4);
+    expect(slow.workMs).toBeGreaterThan(usual.workMs * 4);
+    expect([quick.guessed, slow.guessed]).toEqual([true, true]);
+  });
+
   test("a told duration holds until tasks have far outlasted it", () => {
     const at = (ageMs) => judged(prefix("fit", { ...tasks, ms: 10_000, ageMs }));
     expect(at(9000)).toMatchObject({ guessed: false, toldBy: "annotation" });
@@ -129,6 +166,13 @@ test.each([
     "launch 10",
   ]);
   expect(judged(prefix("fit", { ready, running: 4, ms })).machines).toBe(10);
+});
+
+test("a job's slow last task is no idle gap, so no machine waits for another such", () => {
+  const job = [step("fit", 8, 5), step("report", 1, 80, { chained: true })];
+  const { state, seconds, releasesAt } = timeline(job, { plan: { priority: "speed", maximum: 1 } });
+  expect(state.experience.bursts).toHaveLength(1);
+  expect(releasesAt[0] - seconds).toBeLessThan(40);
 });
 
 test("a run that was stored without the plugin's figures goes on", () => {

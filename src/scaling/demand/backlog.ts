@@ -4,7 +4,7 @@ import type { ReadonlyPool } from "../pools/pool.ts";
 import { slotsFor, tasksOf } from "../pools/work.ts";
 import { entryOf, hasIdled, sum } from "../state.ts";
 import { DURATIONS, SIZING } from "../tuning.ts";
-import { beliefOf, meanMsOf } from "./durations.ts";
+import { beliefOf, leastGuessMsOf, meanMsOf } from "./durations.ts";
 import { keyOf, runningTasksOf } from "./learning.ts";
 import { expectedOf, type Part, workMsOf } from "./stages.ts";
 
@@ -108,6 +108,7 @@ function apportion(total: number, weights: number[]): number[] {
 /** Shares the ready and the running tasks out among the prefixes. */
 function divided(pool: ReadonlyPool, shares: Share[], ready: number, running: number) {
   const learned = new Map(pool.experience.kinds.map((prefix) => [prefix.name, prefix]));
+  const leastGuessMs = leastGuessMsOf(pool.experience.kinds);
   const readies = apportion(
     ready,
     shares.map(({ weight }) => weight),
@@ -125,6 +126,7 @@ function divided(pool: ReadonlyPool, shares: Share[], ready: number, running: nu
       running: Math.min(own, started),
       isAlone: own === ready,
       daskMs,
+      leastGuessMs,
     };
     return { ...tasks, belief: beliefOf(pool, tasks) };
   });

@@ -38,12 +38,13 @@ export interface Tasks {
   isAlone: boolean;
   /** What Dask has measured of such tasks before. */
   daskMs?: number;
+  leastGuessMs: number;
 }
 
 /** One prior, narrowed by an earlier run or the user's word, by the tasks that have finished, and by those that run. */
 export function beliefOf(pool: ReadonlyPool, tasks: Tasks): Belief {
   const { view, known, ready } = tasks;
-  const prior = priorFor(ready + view.waiting + view.finished);
+  const prior = priorFor(ready + view.waiting + view.finished, tasks.leastGuessMs);
   const finished = finishedOf(pool, tasks);
   const started = startedOf(pool, tasks, finished?.meanMs);
   const earlierMs = known?.taskMs ?? view.told?.ms ?? (finished ? undefined : tasks.daskMs);
@@ -76,10 +77,24 @@ export function beliefOf(pool: ReadonlyPool, tasks: Tasks): Belief {
 }
 
 /** The more tasks a prefix has, the shorter they tend to be. */
-function priorFor(tasks: number): Distribution {
-  const { leastMs, mostMs, reach } = DURATIONS.prior;
+function priorFor(tasks: number, leastMs: number): Distribution {
+  const { mostMs, reach } = DURATIONS.prior;
   const longestMs = mostMs / Math.sqrt(Math.max(1, tasks));
   return new Between(Math.min(leastMs, longestMs / reach), longestMs, reach);
+}
+
+/**
+ * The prior's lower end. Where the measured prefixes were slower or quicker than its middle, the unseen ones tend to
+ * be too, so the end moves the middle by about as much. Any prefix can still be a long one.
+ */
+export function leastGuessMsOf(prefixes: LearnedPrefix[]): number {
+  const { leastMs } = DURATIONS.prior;
+  const errors = prefixes.flatMap(({ run, taskMs, width = 1 }) => {
+    const ms = run?.timedMs ?? taskMs;
+    return ms ? Math.log(Math.max(ms, leastMs) / priorFor(run?.tasks ?? width, leastMs).quantile(0.5)) : [];
+  });
+  // The usual prior counts as one prefix with no error.
+  return leastMs * Math.exp((2 * sum(errors, (error) => error)) / (errors.length + 1));
 }
 
 /** The plugin times each task. Without it, the figures are our own count of busy threads and of results. */

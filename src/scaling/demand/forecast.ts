@@ -1,6 +1,7 @@
 import { sum } from "../state.ts";
+import { SIZING } from "../tuning.ts";
 
-/** Tasks that become ready together. */
+/** Tasks of one prefix that are all ready, or all wait for the same stages. */
 export interface Stage {
   /** Those that have not started: how many, their mean duration, and that of the slowest in the last wave. */
   tasks: number;
@@ -9,9 +10,11 @@ export interface Stage {
   /** At most this many run at once. */
   width: number;
   running: { tasks: number; remainingMs: number }[];
-  /** How many stages it waits for, and the places of those that wait for it. */
-  parents: number;
+  /** The places of the stages that it waits for, and of those that wait for it. */
+  parents: number[];
   children: number[];
+  /** Between two such stages, the child's tasks become ready at the rate at which the parent's end. */
+  overlaps: boolean;
 }
 
 /** Machines that are used and released together. Times are from now. */
@@ -41,9 +44,11 @@ const NEVER = Number.POSITIVE_INFINITY;
 /** A stage under way. */
 interface Progress {
   stage: Stage;
-  unstarted: number;
+  total: number;
   running: number;
-  parents: number;
+  /** Those that have not started, and how many of them are not ready either. */
+  unstarted: number;
+  waiting: number;
 }
 
 /** Tasks of one stage that end together. */
@@ -53,12 +58,32 @@ interface Batch {
   endMs: number;
 }
 
+const progressOf = (stage: Stage): Progress => ({
+  stage,
+  total: stage.tasks + sum(stage.running, ({ tasks }) => tasks),
+  running: 0,
+  unstarted: stage.tasks,
+  waiting: stage.parents.length > 0 ? stage.tasks : 0,
+});
+
+/** The tasks that still wait, going by the parent that is furthest behind. */
+function waitingIn({ tasks, parents, overlaps }: Stage, all: Progress[]): number {
+  let share = 0;
+  for (const at of parents) {
+    const { stage, total, running, unstarted } = all[at] as Progress;
+    const steps = overlaps && stage.overlaps ? SIZING.overlapSteps : 1;
+    if (running + unstarted > 0)
+      share = Math.max(share, Math.ceil((steps * (running + unstarted)) / total) / steps);
+  }
+  return Math.ceil(share * tasks);
+}
+
 /** Plays the stages through on these machines, which have the soonest ready first. */
 export function forecast(stages: Stage[], fleet: Group[], terms: Terms): Forecast {
   const meter = new Meter(fleet, terms);
   const allThreads = sum(fleet, (group) => group.threads);
-  const all = stages.map((stage) => ({ stage, unstarted: stage.tasks, running: 0, parents: stage.parents }));
-  const ready = all.filter(({ parents, unstarted }) => parents === 0 && unstarted > 0);
+  const all = stages.map(progressOf);
+  const ready = all.filter(({ unstarted, waiting }) => unstarted > waiting);
   /** The next to end is last. */
   const batches: Batch[] = [];
   let [now, busy, threads, joined, fullAtMs] = [0, 0, 0, 0, NEVER];
@@ -76,10 +101,12 @@ export function forecast(stages: Stage[], fleet: Group[], terms: Terms): Forecas
   function end({ of, tasks }: Batch): void {
     of.running -= tasks;
     busy -= tasks;
-    if (of.running + of.unstarted > 0) return;
+    if (!of.stage.overlaps && of.running + of.unstarted > 0) return;
     for (const at of of.stage.children) {
       const child = all[at] as Progress;
-      if (--child.parents === 0) ready.push(child);
+      const waiting = waitingIn(child.stage, all);
+      if (waiting < child.waiting && child.unstarted === child.waiting) ready.push(child);
+      child.waiting = waiting;
     }
   }
 
@@ -87,16 +114,17 @@ export function forecast(stages: Stage[], fleet: Group[], terms: Terms): Forecas
     for (let at = 0; at < ready.length; at++) {
       const next = ready[at] as Progress;
       const { taskMs, slowestMs, width } = next.stage;
-      const wanted = Math.min(next.unstarted, width - next.running);
+      const queued = next.unstarted - next.waiting;
+      const wanted = Math.min(queued, width - next.running);
       const tasks = Math.min(wanted, threads - busy);
       if (tasks > 0) {
         // These threads take their share of the stage in one go, so that a forecast's cost does not grow with it.
-        const waves = Math.max(1, Math.floor(next.unstarted / Math.min(width, allThreads)));
+        const waves = Math.max(1, Math.floor(queued / Math.min(width, allThreads)));
         next.unstarted -= tasks * waves;
         const slowest = next.unstarted === 0 ? 1 : 0;
         start(next, tasks - slowest, waves * taskMs);
         start(next, slowest, (waves - 1) * taskMs + slowestMs);
-        if (slowest) ready.splice(at--, 1);
+        if (next.unstarted === next.waiting) ready.splice(at--, 1);
       }
       if (wanted > 0 && tasks < wanted) {
         fullAtMs = Math.min(fullAtMs, now);

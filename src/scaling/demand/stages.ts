@@ -29,14 +29,14 @@ export function casesOf(parts: Part[]): Stage[][] {
 }
 
 /**
- * Waiting tasks follow all tasks of the prefixes that they depend on. Without the plugin those are not known, and
+ * Waiting tasks follow the prefixes that they depend on. Without the plugin those are not known, and
  * each prefix is taken to follow the one before, the widest first.
  */
 function graphOf(parts: Part[]): Node[] {
   const nodes: Node[] = [];
   const add = (part: Part, isReady: boolean, parents: number[]) => {
     for (const parent of parents) nodes[parent]?.children.push(nodes.length);
-    return nodes.push({ part, isReady, parents: parents.length, children: [] }) - 1;
+    return nodes.push({ part, isReady, parents, children: [] }) - 1;
   };
   const byName = new Map(parts.map((part) => [part.view.name, part]));
   const ready = new Map(parts.filter((part) => part.ready > 0).map((part) => [part, add(part, true, [])]));
@@ -80,7 +80,10 @@ function stageOf({ part, isReady, parents, children }: Node, share: number): Sta
         return [slowest, { tasks: tasks - 1, remainingMs: taskMsOf(belief, taskMs, 0.5, ageMs) - ageMs }];
       });
   const slowestMs = tasks > 0 ? slowestOf(Math.min(tasks, DURATIONS.lastWave)) : 0;
-  return { tasks, taskMs, slowestMs, width: isReady ? ready : widthOf(part), running, parents, children };
+  const width = isReady ? ready : widthOf(part);
+  // Most tasks wait for only a few others. On guessed durations or links, that hope would launch too much.
+  const overlaps = view.detail !== undefined && !belief.guessed;
+  return { tasks, taskMs, slowestMs, width, running, parents, children, overlaps };
 }
 
 /** A client that submits more as results arrive shows only a short queue, however long its job is. */
