@@ -9,6 +9,8 @@ export default defineConfig({
     globalSetup: "test/support/global-setup.ts",
     setupFiles: "test/support/fresh-file.ts",
     isolate: false,
+    // The simulations make much short-lived garbage.
+    execArgv: ["--max-semi-space-size=64"],
     // Tests wait for conditions, never for a set time, so these only bound a failure.
     testTimeout: 240_000,
     hookTimeout: 120_000,

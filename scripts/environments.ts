@@ -1,7 +1,10 @@
 import { execFile } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { type Installer, privatePython } from "../src/local/python.ts";
+import { createOnce } from "../src/shared/files.ts";
 
 const PACKAGE_TOOLS = ["botocore", "hatchling", "pytest", "uv"];
 
@@ -31,18 +34,30 @@ const OF_LIBRARIES: Name[] = ["libraries", "ctl"];
 
 const made = new Map<Name, Promise<string>>();
 
-/** pip takes minutes over the libraries' 200 packages. */
+/** pip is many times slower, so it installs only the environment that has uv. */
 const uv: Installer = async (python, requirements) => {
   const command = ["-m", "uv", "pip", "install", "--quiet", "--python", python, ...requirements];
   await promisify(execFile)(await environment("newest"), command);
 };
 
+/** Collecting garbage is a quarter of the time that Python takes to import Dask and exit. */
+const RARE_GC =
+  'import atexit, gc, os; "TESTS_RARE_GC" in os.environ and (gc.set_threshold(100_000), atexit.register(gc.freeze))\n';
+
+function withRareGc(python: string): string {
+  const lib = join(python, "../../lib");
+  for (const version of readdirSync(lib))
+    createOnce(join(lib, version, "site-packages/rare_gc.pth"), RARE_GC);
+  return python;
+}
+
 export function environment(name: Name): Promise<string> {
   // Compiling every module takes longer than the install, so Python keeps the few that it imports.
   process.env.PIP_COMPILE = "false";
   delete process.env.PYTHONDONTWRITEBYTECODE;
-  const installer = OF_LIBRARIES.includes(name) ? uv : undefined;
-  const python = made.get(name) ?? privatePython(name, REQUIREMENTS[name], console.error, installer);
+  const installer = name === "newest" ? undefined : uv;
+  const python =
+    made.get(name) ?? privatePython(name, REQUIREMENTS[name], console.error, installer).then(withRareGc);
   made.set(name, python);
   return python;
 }
@@ -58,6 +73,7 @@ export const DASKS = TESTS === "quick" ? (["newest"] as const) : (["newest", "ol
 export function trimProcesses(): void {
   const { env } = process;
   env.OPENBLAS_NUM_THREADS = "1";
+  env.TESTS_RARE_GC = "1";
   env.DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED = "false";
   env.DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL = "500ms";
   // osls compiles its schema into the home folder, and each test has a new one.

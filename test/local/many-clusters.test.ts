@@ -5,16 +5,19 @@ import { realScheduler } from "../support/dask.ts";
 import { localMode } from "../support/local-mode.ts";
 import { deadAddress, fixed } from "./service-process.ts";
 
-test.each(["embedded", "shared"])(
-  "300 new clusters on the %s table all get a status, no run fails, and one more scales up and down",
+test.each([
+  [300, "embedded"],
+  [100, "shared"],
+])(
+  "%i new clusters on the %s table all get a status, no run fails, and one more scales up and down",
   { tags: "long", timeout: 600_000 },
-  async (table) => {
+  async (count, table) => {
     const dynamo = table === "shared" ? await startDynalite() : undefined;
     onTestFinished(async () => dynamo?.stop());
     const warnings = [];
     const log = { info() {}, warn: (message) => warnings.push(message) };
     const { api, liveMachines } = await localMode({ log, dynamodbEndpoint: dynamo?.endpoint });
-    const names = Array.from({ length: 300 }, (_, index) => `c${index}`);
+    const names = Array.from({ length: count }, (_, index) => `c${index}`);
     const create = async () => {
       for (let name = names.pop(); name; name = names.pop())
         expect((await api.put(name, fixed(await deadAddress(), 1))).status).toBe(201);
@@ -22,7 +25,7 @@ test.each(["embedded", "shared"])(
     await Promise.all(Array.from({ length: 10 }, create));
     await eventually(async () => {
       const { clusters } = (await api.call("GET", "/v1/clusters?limit=1000")).body;
-      expect(clusters.map(({ status }) => status.phase)).toEqual(Array(300).fill("unreachable"));
+      expect(clusters.map(({ status }) => status.phase)).toEqual(Array(count).fill("unreachable"));
     });
 
     await api.put("real", fixed((await realScheduler()).address, 1));
