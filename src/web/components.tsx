@@ -90,3 +90,18 @@ export function ReadFailure({ error, isLate, readAt }: PollState<unknown>) {
     </p>
   );
 }
+
+interface ShowOlderProps {
+  /** How many entries were read, and how many of those are shown. */
+  read: number;
+  shown: number;
+  onShow(shown: number): void;
+  label?: string;
+}
+
+export const ShowOlder = ({ read, shown, onShow, label = "Show older" }: ShowOlderProps) =>
+  read > shown ? (
+    <button type="button" onClick={() => onShow(shown * 3)}>
+      {label}
+    </button>
+  ) : null;

@@ -3,7 +3,7 @@ import type { EndedView } from "../api/ended.ts";
 import { take } from "../client/api.ts";
 import { describeSpend } from "../client/money.ts";
 import { age } from "../client/wording.ts";
-import { Badge, Card, ReadFailure, Title } from "./components.tsx";
+import { Badge, Card, ReadFailure, ShowOlder, Title } from "./components.tsx";
 import { History } from "./history.tsx";
 import { type LogChoice, Logs } from "./logs.tsx";
 import { usePolling } from "./polling.ts";
@@ -50,11 +50,7 @@ export function EndedList() {
           ))}
         </tbody>
       </table>
-      {clusters.length > shown && (
-        <button type="button" onClick={() => setShown(shown * 3)}>
-          Show older
-        </button>
-      )}
+      <ShowOlder read={clusters.length} shown={shown} onShow={setShown} />
     </Card>
   );
 }

@@ -3,7 +3,7 @@ import type { ClusterView, EventView } from "../api/views.ts";
 import { take } from "../client/api.ts";
 import type { Policy } from "../policy/schema.ts";
 import { count } from "../policy/units.ts";
-import { Badge, Card, MachineLink, Output } from "./components.tsx";
+import { Badge, Card, MachineLink, Output, ShowOlder } from "./components.tsx";
 import { usePolling } from "./polling.ts";
 import { describePoolName } from "./pools.tsx";
 import { api } from "./service.ts";
@@ -30,11 +30,7 @@ export function History({ cluster, onShowLog }: { cluster: Shown } & ShowLog) {
           <Entry key={JSON.stringify(event)} event={event} policy={policy} onShowLog={onShowLog} />
         ))}
       </ol>
-      {events.length > shown && (
-        <button type="button" onClick={() => setShown(shown * 3)}>
-          Show older
-        </button>
-      )}
+      <ShowOlder read={events.length} shown={shown} onShow={setShown} />
     </Card>
   );
 }

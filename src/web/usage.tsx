@@ -4,7 +4,7 @@ import { take } from "../client/api.ts";
 import * as words from "../client/receipts.ts";
 import { count, HOUR, SECOND } from "../policy/units.ts";
 import type { Bill } from "../usage/totals.ts";
-import { Card, Choices, ReadFailure, Title } from "./components.tsx";
+import { Card, Choices, ReadFailure, ShowOlder, Title } from "./components.tsx";
 import { usePolling } from "./polling.ts";
 import { api } from "./service.ts";
 import { Time } from "./time.tsx";
@@ -108,11 +108,7 @@ export function Jobs({ name, id }: { name: string; id?: string }) {
           </li>
         ))}
       </ul>
-      {jobs.length > shown && (
-        <button type="button" onClick={() => setShown(shown * 3)}>
-          Show older jobs
-        </button>
-      )}
+      <ShowOlder read={jobs.length} shown={shown} onShow={setShown} label="Show older jobs" />
     </Card>
   );
 }
