@@ -1,4 +1,5 @@
 import { DAY } from "../policy/units.ts";
+import { timeKey } from "../shared/time-key.ts";
 import type { Cluster, EndedCluster, Memory } from "./records.ts";
 import { scriptAtDelete } from "./script.ts";
 import type { Services } from "./services.ts";
@@ -11,7 +12,7 @@ export const isKept = ({ endedAt }: EndedCluster, now: number): boolean => now -
 
 /** In order of the deletes. It stays the same when a half-done delete is repeated. */
 export const endedKeyOf = ({ cluster }: EndedCluster): string =>
-  `${String(cluster.lastChange.at).padStart(15, "0")}-${cluster.id}`;
+  `${timeKey(cluster.lastChange.at)}-${cluster.id}`;
 
 export const endedRecordOf = (cluster: Cluster, memory: Memory, now: number): EndedCluster => ({
   cluster,

@@ -5,6 +5,7 @@ import { bootStepSchema, holdSchema, whySchema } from "../scaling/causes.ts";
 import { summarySchema } from "../scaling/decision.ts";
 import { learnedSchema } from "../scaling/learned.ts";
 import { stateSchema } from "../scaling/state.ts";
+import { timeKey } from "../shared/time-key.ts";
 import { usageSchema } from "../usage/records.ts";
 
 /** A name can be used again after a delete. An id never is. */
@@ -29,8 +30,7 @@ export const eventSchema = whySchema.extend({
 });
 export type ClusterEvent = z.infer<typeof eventSchema>;
 
-export const eventKey = (at: number, tieBreaker: string): string =>
-  `${String(at).padStart(15, "0")}-${tieBreaker}`;
+export const eventKey = (at: number, tieBreaker: string): string => `${timeKey(at)}-${tieBreaker}`;
 
 /** Where machines run. What is absent is the deployment's own. */
 export const accountRegionSchema = z.object({

@@ -36,8 +36,8 @@ export async function tick(context: RunContext, cluster: Cluster, signals: Signa
     journal.update({ status: { ...summary, reason, observedAt: now, observedVersion: cluster.version } });
   };
   const events = journal.note(decision.state, decision.events);
-  if (observation.scheduler) noteBoots(journal, observation.scheduler, before);
   const view = observation.scheduler;
+  if (view) noteBoots(journal, view, before);
   journal.update({ usage: usageAfter(journal.memory.usage, { now, spec, before, decision, view }) });
   report([]);
 
@@ -52,11 +52,11 @@ export async function tick(context: RunContext, cluster: Cluster, signals: Signa
   report(failures);
   await shareBootedImages(context, before);
   await addDiagnostics(context, events);
-  await followScript(context, cluster, observation.scheduler);
+  await followScript(context, cluster, view);
   await journal.commit();
   await journal.publish();
   await publishUsage(context, cluster, decision.resting);
-  if (scheduler && observation.scheduler) await readVersions(context, scheduler, observation.scheduler);
+  if (scheduler && view) await readVersions(context, scheduler, view);
 
   const { machines: left, launches } = journal.state;
   // A notice is dropped once the state has it, or a listing shows that its machine is none of ours.

@@ -6,13 +6,13 @@ import { sum } from "../scaling/state.ts";
 import { PRIORITIES } from "../scaling/tuning.ts";
 import { stepsUnderAutoscaler } from "../simulation/autoscaler.ts";
 import { SAME_JOB_MS } from "./jobs.ts";
-import type { Job, Terms } from "./records.ts";
+import { type Job, type Terms, termsSchema } from "./records.ts";
 import { type Scale, submissionsOf } from "./replay.ts";
 import { tasksOf, threadMsOf } from "./stages.ts";
 import { billOf, billSchema, inSeconds } from "./totals.ts";
 
 export const estimateSchema = billSchema.extend({
-  priority: z.enum(["cost", "balanced", "speed"]),
+  priority: termsSchema.shape.priority,
   maximum: z.number().describe("In machines."),
   seconds: z.number(),
 });

@@ -1,4 +1,5 @@
 import { DEFAULT_POOL } from "../policy/pools.ts";
+import { capacityOf } from "../policy/size.ts";
 import { MINUTE, SECOND } from "../policy/units.ts";
 import type { Cause } from "../scaling/causes.ts";
 import { runningTasksOf } from "../scaling/demand/learning.ts";
@@ -117,7 +118,7 @@ function termsOf(job: Job, view: SchedulerView, { spec, decision: { state } }: T
   const isPaid = job.pools.some(({ name, dollars }) => name === DEFAULT_POOL && dollars > 0);
   return {
     ...{ priority, minimum, maximum, idleTimeoutMs, targetDurationMs },
-    threads: shape.processes * shape.threads,
+    threads: capacityOf(1, shape).cores,
     otherThreads: sum(foreign, ({ threads }) => threads),
     bootMs: Math.round(state.bootMs ?? spec.timing.usualBootMs),
     minimumBillMs: spec.timing.minimumBillMs,

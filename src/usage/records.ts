@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { DAY } from "../policy/units.ts";
+import { timeKey } from "../shared/time-key.ts";
 
 // These are stored, and the newest are part of every write of the lease, so they stay small.
 
@@ -32,7 +33,7 @@ const stageSchema = z.object({
 export type Stage = z.infer<typeof stageSchema>;
 
 /** What a replay needs beside the stages. */
-const termsSchema = z.object({
+export const termsSchema = z.object({
   priority: z.enum(["cost", "balanced", "speed"]),
   minimum: z.number(),
   maximum: z.number(),
@@ -103,6 +104,5 @@ export const usageSchema = z.object({ at: z.number(), jobs: z.array(jobSchema), 
 export type Usage = z.infer<typeof usageSchema>;
 
 export const dayOf = (at: number): string => new Date(at).toISOString().slice(0, 10);
-export const jobKeyOf = ({ startedAt }: Pick<Job, "startedAt">): string =>
-  String(startedAt).padStart(15, "0");
+export const jobKeyOf = ({ startedAt }: Pick<Job, "startedAt">): string => timeKey(startedAt);
 export const dayKeyOf = ({ day, id }: ClusterDay): string => `${day}-${id}`;

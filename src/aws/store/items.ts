@@ -1,6 +1,7 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import type * as z from "zod";
 import { DAY, SECOND } from "../../policy/units.ts";
+import { timeKey } from "../../shared/time-key.ts";
 
 /** Raise it with any change that an earlier release would misread, and teach `bodyOf` the old form. */
 export const FORMAT = 2;
@@ -34,7 +35,7 @@ export const keys = {
   event: (clusterId: string, key: string): Key => ({ pk: partitionOf(clusterId), sk: EVENT_PREFIX + key }),
   sample: (clusterId: string, at: number): Key => ({
     pk: partitionOf(clusterId),
-    sk: SAMPLE_PREFIX + String(at).padStart(15, "0"),
+    sk: SAMPLE_PREFIX + timeKey(at),
   }),
   job: (clusterId: string, key: string): Key => ({ pk: partitionOf(clusterId), sk: JOB_PREFIX + key }),
   day: (key: string): Key => ({ pk: USAGE, sk: DAY_PREFIX + key }),
